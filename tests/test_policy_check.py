@@ -212,7 +212,8 @@ def test_sarif(host):
         "artifactLocation": {"uri": "my%20policy.toml"},
         "region": {"startLine": 4, "startColumn": 9, "endColumn": 19},
     }
-    documented = re.findall(r"^\| `([a-z-]+)` \|", (REPO / "docs/findings.md").read_text(), re.M)
+    page = (REPO / "docs/review.md").read_text()
+    documented = re.findall(r"^\| `([a-z-]+)` \| (?:high|medium|low) \|", page, re.M)
     assert documented == [rule["id"] for rule in log["runs"][0]["tool"]["driver"]["rules"]]
 
 

@@ -392,7 +392,7 @@ def test_the_packaged_binary_comes_before_the_one_on_path(host):
 
 
 def test_the_manuals_first_example_runs(host):
-    example = (REPO / "docs/python.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (REPO / "docs/libraries.md").read_text().split("```python\n")[1].split("```")[0]
     host.write("shop/Makefile", "test:\n\t@true\n")
     host.write("shop/.env", "KEY=made-up")
     output, complaint = program(host, example).communicate(timeout=DEADLINE)

@@ -1,4 +1,4 @@
-"""Where toolpen means to differ from Hermes, and why. docs/hermes.md tells users the same.
+"""Where toolpen means to differ from Hermes, and why. docs/clients.md tells users the same.
 
 An entry excuses the keys that it names, of one tool, while its condition holds.
 A condition gets the arguments, Hermes' result and toolpen's, and pins what toolpen gives instead.
