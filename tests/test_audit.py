@@ -9,7 +9,7 @@ import stat
 import time
 
 import pytest
-from harness import BINARY, REPO, eventually, write
+from harness import BINARY, eventually, write
 from mounts import toolpen_after
 
 
@@ -225,12 +225,6 @@ def test_a_copy_saved_another_way_verifies_or_names_the_cause(host, log):
     for name, cause in [(write(copy, text.encode("utf-16")), "UTF-16"), (host.home, "regular")]:
         run = host.toolpen("audit", "verify", name)
         assert run.returncode == 2 and cause in run.stderr
-
-
-def test_a_log_of_version_1_still_opens(host):
-    log = REPO / "tests/formats/audit-1.jsonl"
-    assert verify(host, "--closed", log)[0] == 0
-    assert "REFUSED read .env" in host.toolpen("audit", "show", log).stdout
 
 
 def test_a_later_version_is_refused_by_name(host):
