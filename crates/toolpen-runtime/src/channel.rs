@@ -24,7 +24,7 @@ use crate::{
     Error,
     network::Plan,
     warn::warn_once,
-    worker::{self, epitaph, read},
+    worker::{self, describe_exit, read},
 };
 
 /// Notices that wait to be taken. Past this the oldest are dropped.
@@ -214,9 +214,11 @@ async fn attend(
         outcome = receive(reader, &calls) => outcome,
     };
     drop(stream);
-    let reason =
-        epitaph(keeper, outcome.as_ref().err().unwrap_or(&io::ErrorKind::UnexpectedEof.into()))
-            .await;
+    let reason = describe_exit(
+        keeper,
+        outcome.as_ref().err().unwrap_or(&io::ErrorKind::UnexpectedEof.into()),
+    )
+    .await;
     end.send_replace(Some(if outcome.is_ok() {
         "the session is closed".to_owned()
     } else {

@@ -14,7 +14,7 @@ use toolpen_tools::{
 
 use crate::{
     TodoList,
-    audit::{Entry, Outcome},
+    audit::{LoggedCall, Outcome},
     channel::{Backlog, Channel, Event},
     network::{Reach, Recorder, Setback, fetch_pages},
     todo::TODO,
@@ -136,7 +136,7 @@ impl Pipeline {
     }
 
     /// The result for the model, with all that is waiting to reach it.
-    fn deliver(&self, entry: Entry, tool: Option<&str>, mut reply: Reply) -> Value {
+    fn deliver(&self, entry: LoggedCall, tool: Option<&str>, mut reply: Reply) -> Value {
         let Backlog { rules, reports, notices } = self.channel.take_backlog();
         reply.rules.splice(..0, rules);
         reply.reports.splice(..0, reports);
@@ -220,7 +220,7 @@ fn canonical(name: &str) -> &str {
 }
 
 /// `tool` is `None` for a call that was not let through.
-fn record(entry: Entry, tool: Option<&str>, reply: &mut Reply) {
+fn record(entry: LoggedCall, tool: Option<&str>, reply: &mut Reply) {
     let Reply { result, touched, rules, reports, warnings, .. } = reply;
     warnings.extend(entry.finish(&Outcome { tool, result, touched, rules, reports }).err());
 }

@@ -38,7 +38,7 @@ pub(crate) async fn start(
         Ok(started) => Ok((stream, keeper, started?)),
         Err(error) => {
             drop(stream);
-            Err(Error::Worker(epitaph(keeper, &error).await))
+            Err(Error::Worker(describe_exit(keeper, &error).await))
         }
     }
 }
@@ -68,15 +68,15 @@ pub(crate) async fn read<T: DeserializeOwned>(
 }
 
 /// Waits for the keeper, whose exit status is the worker's, and puts the end into words.
-pub(crate) async fn epitaph(mut keeper: Child, error: &io::Error) -> String {
+pub(crate) async fn describe_exit(mut keeper: Child, error: &io::Error) -> String {
     let mut said = Vec::new();
-    let last_words = async {
+    let exit_status = async {
         if let Some(stderr) = keeper.stderr.take() {
             stderr.take(2000).read_to_end(&mut said).await?;
         }
         keeper.wait().await
     };
-    let status = timeout(CLEAN_UP, last_words).await.ok().and_then(Result::ok);
+    let status = timeout(CLEAN_UP, exit_status).await.ok().and_then(Result::ok);
     let _ = keeper.start_kill();
     let how = match status.map(|status| (status.signal(), status.code())) {
         _ if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::Other) => {

@@ -16,34 +16,39 @@ use crate::{
     host::Host,
     outcome::Failure,
     protocol::{Message, Subcall},
-    workbench::Workbench,
+    session_state::SessionState,
 };
 
 /// Work that can wait until a call has been answered.
-pub(crate) type Chore = Box<dyn FnOnce(&Workbench) + Send>;
+pub(crate) type DeferredTask = Box<dyn FnOnce(&SessionState) + Send>;
 
 /// What a tool is given beside its arguments. It may be shared between threads.
 pub(crate) struct Call<'a> {
-    pub bench: &'a Workbench,
+    pub session: &'a SessionState,
     pub cancel: &'a Cancel,
     id: u64,
     host: &'a Host,
     subcalls_cancelled: AtomicBool,
     warnings: Mutex<Vec<String>>,
-    chores: Mutex<Vec<Chore>>,
+    deferred: Mutex<Vec<DeferredTask>>,
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn new(id: u64, host: &'a Host, bench: &'a Workbench, cancel: &'a Cancel) -> Self {
+    pub(crate) fn new(
+        id: u64,
+        host: &'a Host,
+        session: &'a SessionState,
+        cancel: &'a Cancel,
+    ) -> Self {
         let subcalls_cancelled = AtomicBool::new(false);
         Self {
-            bench,
+            session,
             cancel,
             id,
             host,
             subcalls_cancelled,
             warnings: Mutex::default(),
-            chores: Mutex::default(),
+            deferred: Mutex::default(),
         }
     }
 
@@ -72,24 +77,24 @@ impl<'a> Call<'a> {
         self.warnings.lock().push(text.into());
     }
 
-    pub(crate) fn after_reply(&self, chore: impl FnOnce(&Workbench) + Send + 'static) {
-        self.chores.lock().push(Box::new(chore));
+    pub(crate) fn after_reply(&self, task: impl FnOnce(&SessionState) + Send + 'static) {
+        self.deferred.lock().push(Box::new(task));
     }
 
     /// Its warnings, and what is to be done after the reply.
-    pub(crate) fn finish(self) -> (Vec<String>, Vec<Chore>) {
-        (self.warnings.into_inner(), self.chores.into_inner())
+    pub(crate) fn finish(self) -> (Vec<String>, Vec<DeferredTask>) {
+        (self.warnings.into_inner(), self.deferred.into_inner())
     }
 
     /// The session's directory, which follows `cd`. If it is gone, this moves on and warns.
     pub(crate) fn cwd(&self) -> PathBuf {
-        self.bench.shell.cwd(|warning| self.warn(warning))
+        self.session.shell.cwd(|warning| self.warn(warning))
     }
 
     /// A path argument made absolute. Links and `..` are left for the kernel to resolve.
     pub(crate) fn absolute(&self, path: &str) -> PathBuf {
         match Path::new(path).strip_prefix("~") {
-            Ok(rest) => self.bench.policy.home().join(rest),
+            Ok(rest) => self.session.policy.home().join(rest),
             Err(_) if path.starts_with('/') => path.into(),
             Err(_) => self.cwd().join(path),
         }

@@ -16,25 +16,25 @@ use crate::{
 pub type Object = Map<String, Value>;
 
 /// Every tool that runs in the worker.
-pub static TOOLS: [Entry; 7] = [
-    Entry::of::<Terminal>(),
-    Entry::of::<Process>(),
-    Entry::of::<ReadFile>(),
-    Entry::of::<WriteFile>(),
-    Entry::of::<Patch>(),
-    Entry::of::<SearchFiles>(),
-    Entry::of::<ExecuteCode>(),
+pub static TOOLS: [WorkerTool; 7] = [
+    WorkerTool::of::<Terminal>(),
+    WorkerTool::of::<Process>(),
+    WorkerTool::of::<ReadFile>(),
+    WorkerTool::of::<WriteFile>(),
+    WorkerTool::of::<Patch>(),
+    WorkerTool::of::<SearchFiles>(),
+    WorkerTool::of::<ExecuteCode>(),
 ];
 
 /// A tool that runs in the worker.
-pub struct Entry {
+pub struct WorkerTool {
     /// How it is called.
     pub signature: Signature,
     pub(crate) runs_programs: bool,
     pub(crate) run: fn(Object, &Call) -> (Object, Vec<PathBuf>),
 }
 
-impl Entry {
+impl WorkerTool {
     const fn of<T: Tool>() -> Self {
         let signature = Signature::of::<T::Args>(T::NAME, T::DESCRIPTION);
         Self { signature, runs_programs: T::RUNS_PROGRAMS, run: run::<T> }
@@ -82,7 +82,7 @@ impl Signature {
     }
 }
 
-pub(crate) fn find(name: &str) -> Option<&'static Entry> {
+pub(crate) fn find(name: &str) -> Option<&'static WorkerTool> {
     TOOLS.iter().find(|tool| tool.signature.name == name)
 }
 

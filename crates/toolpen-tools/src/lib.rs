@@ -19,10 +19,10 @@ mod host;
 mod outcome;
 mod policy_files;
 mod references;
+mod session_state;
 mod settings;
 mod shell;
 mod tools;
-mod workbench;
 
 pub use blocked::{explain_program, paths_of_program};
 pub use policy_files::PolicyFiles;

@@ -19,7 +19,7 @@ use toolpen_policy::{Denial, network::Endpoint};
 use super::{
     Folder,
     chain::Hash,
-    mask::{Hidden, Masker},
+    mask::{MaskedWords, Masker},
     records::{Call, Finish, Opening, Outcome, Record},
 };
 
@@ -44,12 +44,12 @@ struct Writer {
 }
 
 /// A call that is in the log, and may now run. Dropping it logs the call as cancelled.
-pub(crate) struct Entry<'a> {
+pub(crate) struct LoggedCall<'a> {
     log: &'a Log,
     /// The `seq` of its record.
     pub id: u64,
     started: Instant,
-    hidden: Hidden,
+    hidden: MaskedWords,
 }
 
 impl Log {
@@ -84,13 +84,13 @@ impl Log {
         tool: &str,
         arguments: &Value,
         parent: Option<u64>,
-    ) -> Result<Entry<'_>, String> {
-        let mut hidden = Hidden::default();
+    ) -> Result<LoggedCall<'_>, String> {
+        let mut hidden = MaskedWords::default();
         let call = Call::new(tool, arguments, parent, &self.masker, &mut hidden);
         let mut writer = self.writer.lock();
         let id = self.announce(&mut writer, &Record::Call(call), "the call did not run")?;
         writer.running.insert(id);
-        Ok(Entry { log: self, id, started: Instant::now(), hidden })
+        Ok(LoggedCall { log: self, id, started: Instant::now(), hidden })
     }
 
     /// Records a connection. If that fails, it must not be made.
@@ -141,7 +141,7 @@ impl Drop for Log {
     }
 }
 
-impl Entry<'_> {
+impl LoggedCall<'_> {
     /// An error is a warning for the caller: the call has run.
     pub(crate) fn finish(self, outcome: &Outcome) -> Result<(), String> {
         let time = self.started.elapsed();
@@ -160,7 +160,7 @@ impl Entry<'_> {
     }
 }
 
-impl Drop for Entry<'_> {
+impl Drop for LoggedCall<'_> {
     fn drop(&mut self) {
         let _ = self.write(Finish::cancelled(self.id));
     }

@@ -69,7 +69,7 @@ impl Masker {
     }
 
     /// Adds what it takes out to `hidden`.
-    pub(super) fn mask<'t>(&self, text: &'t str, hidden: &mut Hidden) -> Cow<'t, str> {
+    pub(super) fn mask<'t>(&self, text: &'t str, hidden: &mut MaskedWords) -> Cow<'t, str> {
         let mut spans = secrets_by_shape(text);
         for value in self.values.iter().filter(|value| text.contains(value.as_str())) {
             spans.extend(text.match_indices(value.as_str()).map(|(at, it)| at..at + it.len()));
@@ -92,9 +92,9 @@ impl Masker {
 
 /// What was masked in a call's arguments. Any word of a command may come back as part of a path.
 #[derive(Default)]
-pub(super) struct Hidden(Vec<String>);
+pub(super) struct MaskedWords(Vec<String>);
 
-impl Hidden {
+impl MaskedWords {
     fn add(&mut self, text: &str) {
         // A path that the call really used belongs in the log, even if a variable named it.
         let is_path = text.starts_with(['/', '~', '.']);
@@ -247,7 +247,7 @@ mod tests {
 
     fn mask(text: &str) -> String {
         let masker = Masker::new(&[("APP".into(), "made up words".into())]);
-        masker.mask(text, &mut Hidden::default()).into_owned()
+        masker.mask(text, &mut MaskedWords::default()).into_owned()
     }
 
     #[test]

@@ -16,7 +16,7 @@ use toolpen_policy::Denial;
 pub use self::reader::{Ending, Verdict, read};
 pub(crate) use self::{
     folder::{Folder, Retention},
-    log::{Entry, Log},
+    log::{Log, LoggedCall},
     records::{Opening, Outcome},
 };
 use crate::{Error, Options, Profiles};

@@ -12,7 +12,7 @@ use toolpen_tools::{catalog::Object, protocol::Setup};
 use super::{
     VERSION,
     chain::Hash,
-    mask::{Hidden, Masker},
+    mask::{MaskedWords, Masker},
 };
 
 /// The arguments whose text is logged, masked. Any other may be a file's content.
@@ -146,7 +146,7 @@ impl<'a> Call<'a> {
         arguments: &'a Value,
         parent: Option<u64>,
         masker: &Masker,
-        hidden: &mut Hidden,
+        hidden: &mut MaskedWords,
     ) -> Self {
         let mut describe = |name: &'a str, value: &'a Value| {
             let argument = match value {
@@ -225,7 +225,7 @@ impl<'a> Finish<'a> {
         time: Duration,
         &Outcome { tool, result, touched, rules, reports }: &Outcome<'a>,
         masker: &Masker,
-        hidden: &Hidden,
+        hidden: &MaskedWords,
     ) -> Self {
         let text = |key| result.get(key).and_then(Value::as_str);
         let error = text("error").filter(|error| !error.is_empty());
@@ -235,7 +235,7 @@ impl<'a> Finish<'a> {
         let first_line = |error: &str| {
             let line = hidden.remove_from(error.lines().next().unwrap_or_default());
             let line = &line[..line.floor_char_boundary(MAX_ERROR_BYTES)];
-            masker.mask(line, &mut Hidden::default()).into_owned()
+            masker.mask(line, &mut MaskedWords::default()).into_owned()
         };
         let refusal = |denial: &Value| {
             let field = |key| hidden.remove_from(denial[key].as_str().unwrap_or_default()).into();

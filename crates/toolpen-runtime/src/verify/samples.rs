@@ -16,7 +16,7 @@ const MAX_MATCHES: usize = 500;
 /// Entries of a folder from which a neighbour, or something inside, is picked.
 const MAX_CANDIDATES: usize = 256;
 
-type Entry = (PathBuf, FileType);
+type ListedFile = (PathBuf, FileType);
 
 pub(super) struct Samples<'p> {
     /// Real paths, with no link in them. None if the rule matches nothing.
@@ -111,11 +111,11 @@ impl<'p> Samples<'p> {
 }
 
 #[derive(Default)]
-struct Listings(HashMap<PathBuf, Vec<Entry>>);
+struct Listings(HashMap<PathBuf, Vec<ListedFile>>);
 
 impl Listings {
     /// A file and a folder in `folder`, of those that are wanted.
-    fn pick(&mut self, folder: &Path, is_wanted: impl Fn(&Entry) -> bool) -> Vec<PathBuf> {
+    fn pick(&mut self, folder: &Path, is_wanted: impl Fn(&ListedFile) -> bool) -> Vec<PathBuf> {
         let entries =
             self.0.entry(folder.to_owned()).or_insert_with(|| list(folder, MAX_CANDIDATES));
         let first = |is_kind: fn(&FileType) -> bool| {
@@ -150,7 +150,7 @@ fn is_kernels(path: &Path) -> bool {
     path.starts_with("/proc") || path == Path::new("/dev")
 }
 
-fn list(folder: &Path, limit: usize) -> Vec<Entry> {
+fn list(folder: &Path, limit: usize) -> Vec<ListedFile> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(limit);
     let mut entries: Vec<_> =
         entries.filter_map(|it| Some((it.path(), it.file_type().ok()?))).collect();

@@ -22,8 +22,8 @@ pub(crate) struct Leftovers(Mutex<BTreeSet<PathBuf>>);
 
 impl Leftovers {
     pub(crate) fn warn(&self, call: &Call) {
-        let policy = &call.bench.policy;
-        if !call.bench.confined || call.bench.missing.contains(&Guarantee::PrivateStorage) {
+        let policy = &call.session.policy;
+        if !call.session.confined || call.session.missing.contains(&Guarantee::PrivateStorage) {
             return;
         }
         let mut seen = self.0.lock();

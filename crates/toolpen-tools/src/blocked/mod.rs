@@ -24,8 +24,8 @@ use self::{
 };
 pub(crate) use self::{leftovers::Leftovers, standing::Standing};
 use crate::{
+    session_state::SessionState,
     shell::{Context, Touches, Use},
-    workbench::Workbench,
 };
 
 const MAX_DENIALS: usize = 5;
@@ -45,8 +45,12 @@ pub(crate) struct Attempt<'a> {
 }
 
 /// The result's `blocked`.
-pub(crate) fn explain(attempt: &Attempt, bench: &Workbench) -> Vec<Denial> {
-    if bench.confined { explain_under(attempt, &bench.policy, &bench.missing) } else { Vec::new() }
+pub(crate) fn explain(attempt: &Attempt, session: &SessionState) -> Vec<Denial> {
+    if session.confined {
+        explain_under(attempt, &session.policy, &session.missing)
+    } else {
+        Vec::new()
+    }
 }
 
 fn explain_under(attempt: &Attempt, policy: &Policy, missing: &[Guarantee]) -> Vec<Denial> {

@@ -4,8 +4,8 @@ use toolpen_policy::{Denial, Guarantee, Policy};
 
 use super::{Attempt, explain_under};
 use crate::{
+    session_state::SessionState,
     shell::{Context, Touches, add_command_paths},
-    workbench::Workbench,
 };
 
 const MAX_COMMAND_BYTES: usize = 16 * 1024;
@@ -20,13 +20,13 @@ pub(crate) struct Standing {
 
 impl Standing {
     /// None on `local`, which blocks nothing.
-    pub(crate) fn new(command: &str, context: &Context, bench: &Workbench) -> Option<Self> {
-        bench.confined.then(|| {
+    pub(crate) fn new(command: &str, context: &Context, session: &SessionState) -> Option<Self> {
+        session.confined.then(|| {
             let mut touches = Touches::default();
             add_command_paths(command, context, &mut touches);
             Self {
-                policy: bench.policy.clone(),
-                missing: bench.missing.clone(),
+                policy: session.policy.clone(),
+                missing: session.missing.clone(),
                 command: command[..command.floor_char_boundary(MAX_COMMAND_BYTES)].to_owned(),
                 context: context.clone(),
                 touches,

@@ -22,7 +22,7 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// What a change does with a path.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Use {
+pub(crate) enum ChangeKind {
     /// Edits the file that it leads to.
     Content,
     /// Adds, deletes or moves the name itself, even if that is a symlink.
@@ -54,15 +54,18 @@ struct Node<'a> {
 
 impl<'a> Batch<'a> {
     /// Judges all the absolute `paths`, and holds them against other edits.
-    pub(crate) fn begin(call: &'a Call<'a>, paths: &[(PathBuf, Use)]) -> Result<Self, Failure> {
+    pub(crate) fn begin(
+        call: &'a Call<'a>,
+        paths: &[(PathBuf, ChangeKind)],
+    ) -> Result<Self, Failure> {
         let (mut targets, mut real_paths) = (HashMap::new(), BTreeSet::new());
         for (path, usage) in paths {
             let real_path = match usage {
-                Use::Content => judge(&call.bench.policy, path),
-                Use::Name => judge_name(call, path),
+                ChangeKind::Content => judge(&call.session.policy, path),
+                ChangeKind::Name => judge_name(call, path),
             };
             let real_path = real_path.map_err(|error| error.into_failure("patch", path))?;
-            if *usage == Use::Content {
+            if *usage == ChangeKind::Content {
                 targets.insert(path.clone(), real_path.clone());
             }
             real_paths.insert(real_path);
@@ -173,7 +176,7 @@ impl<'a> Batch<'a> {
         let edited = self.nodes.iter().filter(|node| node.new.is_some());
         let held = edited.filter_map(|node| node.edit.as_ref());
         let standings: HashMap<_, _> = held.map(|it| (it.real_path(), it.knowledge())).collect();
-        let mut journal = Journal::new(&self.call.bench.policy);
+        let mut journal = Journal::new(&self.call.session.policy);
         if let Err(failure) = self.carry_out(&mut journal) {
             let stuck = journal.roll_back();
             if !stuck.is_empty() {
@@ -187,7 +190,7 @@ impl<'a> Batch<'a> {
         for (path, ..) in self.writes() {
             if let Ok(now) = stat_walked(path) {
                 let before = standings.get(path).copied().flatten();
-                self.call.bench.files.note_write(self.call, path, &now, before, false);
+                self.call.session.files.note_write(self.call, path, &now, before, false);
             }
         }
         Ok(())
@@ -223,7 +226,8 @@ fn judge_name(call: &Call, path: &Path) -> Result<PathBuf, AccessError> {
     let name = real_name(path);
     // A move would otherwise bring an unreadable file to where it can be read.
     for access in [Access::Write, Access::Read] {
-        check_both(&call.bench.policy, access, path, &name, false).map_err(AccessError::Denied)?;
+        check_both(&call.session.policy, access, path, &name, false)
+            .map_err(AccessError::Denied)?;
     }
     if names_a_folder(path) { Err(AccessError::Folder) } else { Ok(name) }
 }

@@ -14,10 +14,9 @@ use toolpen_policy::{Access, Policy, Target, resolve};
 use super::{
     AccessError,
     access::{check_both, handle_path, is_same_file, locate, open_folder, require_regular},
-    locks::{Claim, Locked},
-    replace,
-    seen::Knowledge,
-    stat_walked,
+    history::Knowledge,
+    locks::{Locked, PathLock},
+    replace, stat_walked,
 };
 use crate::call::Call;
 
@@ -30,21 +29,21 @@ pub(crate) struct Edit<'a> {
     call: &'a Call<'a>,
     real_path: PathBuf,
     existing: Option<Locked>,
-    _claim: Claim<'a>,
+    _path_lock: PathLock<'a>,
 }
 
 impl<'a> Edit<'a> {
     /// Begins an edit of the file that the absolute `path` leads to, or would.
     pub(crate) fn begin(call: &'a Call<'a>, path: &Path) -> Result<Self, AccessError> {
-        Self::hold(call, judge(&call.bench.policy, path)?)
+        Self::hold(call, judge(&call.session.policy, path)?)
     }
 
     /// Begins an edit at a real path that the policy has allowed.
     pub(super) fn hold(call: &'a Call<'a>, real_path: PathBuf) -> Result<Self, AccessError> {
         // From here on no link is followed, so what is written is what was judged.
-        let claim = call.bench.files.editing.claim(&real_path);
+        let path_lock = call.session.files.editing.lock(&real_path);
         let existing = lock_current(call, &real_path)?;
-        Ok(Self { call, real_path, existing, _claim: claim })
+        Ok(Self { call, real_path, existing, _path_lock: path_lock })
     }
 
     pub(crate) fn real_path(&self) -> &Path {
@@ -57,7 +56,7 @@ impl<'a> Edit<'a> {
     }
 
     pub(super) fn knowledge(&self) -> Option<Knowledge> {
-        self.call.bench.files.seen.knowledge(&self.real_path, &self.metadata()?)
+        self.call.session.files.history.knowledge(&self.real_path, &self.metadata()?)
     }
 
     /// The first `limit` bytes of the file. Call it once.
@@ -77,7 +76,7 @@ impl<'a> Edit<'a> {
         }
         let (parent, name) = split(&self.real_path)?;
         let (before, mut made) = (self.knowledge(), Vec::new());
-        let folder = make_folder(&self.call.bench.policy, parent, &mut made)?;
+        let folder = make_folder(&self.call.session.policy, parent, &mut made)?;
         loop {
             let saved = match &self.existing {
                 Some(Locked(old)) => replace::overwrite(&folder, name, old, bytes),
@@ -92,7 +91,7 @@ impl<'a> Edit<'a> {
             }
         }
         if let Ok(now) = stat_walked(&self.real_path) {
-            self.call.bench.files.note_write(self.call, &self.real_path, &now, before, whole);
+            self.call.session.files.note_write(self.call, &self.real_path, &now, before, whole);
         }
         self.free_old_file_later();
         Ok(!made.is_empty())

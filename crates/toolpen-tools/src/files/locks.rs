@@ -19,29 +19,29 @@ const RETRY_AFTER: Duration = Duration::from_millis(2);
 
 /// The real paths that this session is editing.
 #[derive(Default)]
-pub(super) struct Claims {
+pub(super) struct PathLocks {
     held: Mutex<HashSet<PathBuf>>,
     released: Condvar,
 }
 
-pub(super) struct Claim<'a> {
-    claims: &'a Claims,
+pub(super) struct PathLock<'a> {
+    locks: &'a PathLocks,
     path: PathBuf,
 }
 
-impl Claims {
-    pub(super) fn claim(&self, path: &Path) -> Claim<'_> {
+impl PathLocks {
+    pub(super) fn lock(&self, path: &Path) -> PathLock<'_> {
         let mut held = self.held.lock();
         self.released.wait_while(&mut held, |held| held.contains(path));
         held.insert(path.to_owned());
-        Claim { claims: self, path: path.to_owned() }
+        PathLock { locks: self, path: path.to_owned() }
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for PathLock<'_> {
     fn drop(&mut self) {
-        self.claims.held.lock().remove(&self.path);
-        self.claims.released.notify_all();
+        self.locks.held.lock().remove(&self.path);
+        self.locks.released.notify_all();
     }
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Locked(pub File);
 impl Locked {
     pub(super) fn wait_for(file: File, cancel: &Cancel) -> io::Result<Self> {
         let deadline = Instant::now() + PATIENCE;
-        // Any other error is a file system without locks, where only the claim can serve.
+        // Any other error is a file system without locks, where only the path lock can serve.
         while let Err(TryLockError::WouldBlock) = file.try_lock() {
             if cancel.is_requested() || Instant::now() > deadline {
                 return Err(io::Error::other("another program keeps it locked; try again later"));

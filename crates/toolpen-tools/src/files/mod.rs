@@ -7,6 +7,7 @@ mod bytecode;
 mod document;
 mod edit;
 mod encoding;
+mod history;
 mod ignores;
 mod journal;
 mod lines;
@@ -14,11 +15,10 @@ mod lint;
 mod locks;
 mod near_names;
 mod replace;
-mod seen;
 
 use std::{fs::Metadata, path::Path};
 
-use self::seen::Knowledge::{self, Outdated, Part, Whole};
+use self::history::Knowledge::{self, Outdated, Part, Whole};
 use crate::call::Call;
 
 pub(crate) use self::{
@@ -26,7 +26,7 @@ pub(crate) use self::{
         AccessError, Located, WalkedFiles, list_walked, locate, open_for_read, open_walked,
         stat_walked,
     },
-    batch::{Batch, Use, real_name},
+    batch::{Batch, ChangeKind, real_name},
     document::{Document, shared_ends},
     edit::{Edit, MAX_EDIT_BYTES},
     encoding::{Encoding, NOT_TEXT, decode_line, is_plain_utf8, sniff},
@@ -39,8 +39,8 @@ pub(crate) use self::{
 /// What the file tools remember during one session.
 #[derive(Default)]
 pub(crate) struct FileState {
-    editing: locks::Claims,
-    seen: seen::Seen,
+    editing: locks::PathLocks,
+    history: history::ReadHistory,
 }
 
 impl FileState {
@@ -53,7 +53,7 @@ impl FileState {
         before: Option<Knowledge>,
         whole: bool,
     ) {
-        let _ = bytecode::remove_stale(&call.bench.policy, real_path, now);
+        let _ = bytecode::remove_stale(&call.session.policy, real_path, now);
         match before {
             Some(Outdated) => call.warn(format!(
                 "{real_path:?} had changed since this session last read or wrote it; {}.",
@@ -68,12 +68,16 @@ impl FileState {
             )),
             _ => {}
         }
-        self.seen.note(real_path, now, if whole || before == Some(Whole) { Whole } else { Part });
+        self.history.note(
+            real_path,
+            now,
+            if whole || before == Some(Whole) { Whole } else { Part },
+        );
     }
 
     /// Records a read, of the `whole` file or of a part, for the warnings of a later edit.
     pub(crate) fn note_read(&self, real_path: &Path, metadata: &Metadata, whole: bool) {
-        let was_whole = self.seen.knowledge(real_path, metadata) == Some(Whole);
-        self.seen.note(real_path, metadata, if whole || was_whole { Whole } else { Part });
+        let was_whole = self.history.knowledge(real_path, metadata) == Some(Whole);
+        self.history.note(real_path, metadata, if whole || was_whole { Whole } else { Part });
     }
 }

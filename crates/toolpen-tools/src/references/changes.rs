@@ -60,7 +60,7 @@ pub(super) fn patch(
     max_bytes: usize,
 ) -> Result<Patch, GitError> {
     let comparisons = comparisons(repository, query)?;
-    let mut screen = Screen { repository, policy, left_out: BTreeMap::new() };
+    let mut screen = DiffFilter { repository, policy, left_out: BTreeMap::new() };
     // All come first: a file that a later commit renames to `.env` is that secret already.
     for comparison in &comparisons {
         let listing = screen.diff(comparison, &LISTING, false)?;
@@ -123,13 +123,13 @@ fn comparisons(repository: &Repository, query: GitQuery) -> Result<Vec<Compariso
 type Change<'a> = Vec<&'a Path>;
 
 /// Keeps denied paths out of diffs, and remembers them.
-struct Screen<'a> {
+struct DiffFilter<'a> {
     repository: &'a Repository<'a>,
     policy: &'a Policy,
     left_out: BTreeMap<PathBuf, Denial>,
 }
 
-impl Screen<'_> {
+impl DiffFilter<'_> {
     fn patch(&mut self, comparison: &Comparison) -> Result<String, GitError> {
         for _ in 0..ATTEMPTS {
             let output = self.diff(comparison, &PATCH, true)?;

@@ -72,7 +72,7 @@ impl<'a> Repository<'a> {
         let cwd = resolve(&request.call.cwd());
         let top = (cwd.ancestors().find(|folder| folder.join(".git").exists()))
             .ok_or_else(|| failed(format!("{cwd:?} is not in a git repository")))?;
-        let git = find_program("git", request.call.bench.shell.initial_path(), Path::new("/"))
+        let git = find_program("git", request.call.session.shell.initial_path(), Path::new("/"))
             .ok_or_else(|| failed("git is not on the PATH; install it"))?;
         let mut repository = Self { request, git, top: top.to_owned(), no_filters: Vec::new() };
         // `.git` may only point to the history, and that may lie in a denied folder.
@@ -116,7 +116,7 @@ impl<'a> Repository<'a> {
         let mut env = Vec::from(ENVIRONMENT.map(|(name, value)| (name.into(), value.into())));
         env.push(("HOME".into(), self.request.policy.home().into()));
         env.push(("GIT_WORK_TREE".into(), self.top.clone().into()));
-        let path = self.request.call.bench.shell.initial_path();
+        let path = self.request.call.session.shell.initial_path();
         env.extend(path.map(|path| ("PATH".into(), path.into())));
         let tree = Tree::spawn(&Program {
             path: &self.git,

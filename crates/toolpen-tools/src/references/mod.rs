@@ -51,7 +51,7 @@ impl<'a> Request<'a> {
     fn new(call: &'a Call<'a>) -> Self {
         Self {
             call,
-            policy: &call.bench.policy,
+            policy: &call.session.policy,
             deadline: Instant::now() + TIME_LIMIT,
             pages: Pages::new(),
         }
@@ -81,7 +81,7 @@ impl Sources for Request<'_> {
     }
 
     fn text(&self, file: File) -> io::Result<Option<Box<dyn Read + '_>>> {
-        let sniffed = sniff(Timed { file, request: self })?;
+        let sniffed = sniff(CancellableFile { file, request: self })?;
         Ok(sniffed.map(|(encoding, bytes)| encoding.transcode(bytes)))
     }
 
@@ -107,12 +107,12 @@ impl Sources for Request<'_> {
 }
 
 /// A file that stops being readable with the request, however far away the lines asked for are.
-struct Timed<'a> {
+struct CancellableFile<'a> {
     file: File,
     request: &'a Request<'a>,
 }
 
-impl Read for Timed<'_> {
+impl Read for CancellableFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.request.time_left()?;
         self.file.read(buffer)

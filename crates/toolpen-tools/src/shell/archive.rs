@@ -16,7 +16,7 @@ const MAX_FILES: usize = 64;
 
 /// One session's files. The oldest give way to the newest.
 #[derive(Default)]
-pub(crate) struct Archive(Mutex<Files>);
+pub(crate) struct OutputFiles(Mutex<Files>);
 
 #[derive(Default)]
 struct Files {
@@ -25,7 +25,7 @@ struct Files {
     by_age: BTreeMap<u64, (NamedTempFile, usize)>,
 }
 
-impl Archive {
+impl OutputFiles {
     pub(super) fn create(&self, folder: &Path) -> Option<u64> {
         let file = tempfile::Builder::new().prefix("output-").suffix(".txt").tempfile_in(folder);
         let files = &mut *self.0.lock();

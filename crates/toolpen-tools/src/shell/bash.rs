@@ -16,7 +16,7 @@ use std::{
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use toolpen_sandbox::process::{Program, SpawnError, Tree};
 
-use super::{Cap, Context, LIFETIME, Stream, Terms, empty_input, snapshot};
+use super::{Cap, Context, LIFETIME, StartConditions, Stream, empty_input, snapshot};
 
 /// High enough to be out of a script's way. The shell text below names them by number.
 const SCRIPT_FD: RawFd = 240;
@@ -110,14 +110,14 @@ pub(crate) struct SpareBash {
 }
 
 impl SpareBash {
-    pub(crate) fn start(terms: &Terms, cap: Cap) -> Result<Self, SpawnError> {
+    pub(crate) fn start(conditions: &StartConditions, cap: Cap) -> Result<Self, SpawnError> {
         let wait = format!("\nread -rn1 -t{} -u242 __ || exit;SECONDS=0", LIFETIME.as_secs());
         let prelude = [PRELUDE, ERREXIT_TRAP, &wait, TAKE_COMMAND, "\0"].concat();
         let (script, input) = (script(&prelude)?, empty_input()?);
         let ((output, writer), (waiting, go)) = (Stream::new(cap)?, io::pipe()?);
         let (writer, waiting) = (writer.as_fd(), waiting.as_fd());
         let streams = vec![(0, input.as_fd()), (1, writer), (2, writer), (GO_FD, waiting)];
-        let bash = Bash::spawn(&terms.program, &terms.context, streams, &script)?;
+        let bash = Bash::spawn(&conditions.program, &conditions.context, streams, &script)?;
         Ok(Self { bash, output, script: (script, prelude.len() as u64), go })
     }
 

@@ -5,35 +5,35 @@ use encoding_rs::{Decoder, UTF_8};
 
 use super::{
     escapes::Escape,
-    excerpt::{Cap, Ends, Excerpt},
+    excerpt::{Cap, Excerpt, HeadAndTail},
 };
 
 /// Takes cleaned text.
-pub(super) trait Screen {
+pub(super) trait TextSink {
     fn print(&mut self, text: &str);
     /// Takes back all that was printed since the last newline.
     fn erase_line(&mut self);
 }
 
-/// A screen that keeps the two ends of its text.
+/// A sink that keeps the two ends of its text.
 pub(super) struct Lines {
-    line: Ends,
-    finished: Ends,
+    line: HeadAndTail,
+    finished: HeadAndTail,
 }
 
 impl Lines {
     pub(super) fn new(cap: Cap) -> Self {
-        Self { line: Ends::new(cap), finished: Ends::new(cap) }
+        Self { line: HeadAndTail::new(cap), finished: HeadAndTail::new(cap) }
     }
 
-    /// Leaves the screen empty.
+    /// Leaves the sink empty.
     pub(super) fn take(&mut self) -> Excerpt {
         self.finished.append(&mut self.line);
         self.finished.take().finish()
     }
 }
 
-impl Screen for Lines {
+impl TextSink for Lines {
     fn print(&mut self, text: &str) {
         let (whole_lines, rest) = text.split_at(text.rfind('\n').map_or(0, |at| at + 1));
         if !whole_lines.is_empty() {
@@ -61,25 +61,25 @@ impl Cleaner {
         Self { decoder: UTF_8.new_decoder_without_bom_handling(), escape: None, returned: false }
     }
 
-    pub(super) fn push(&mut self, bytes: &[u8], screen: &mut impl Screen) {
-        self.decode(bytes, false, screen);
+    pub(super) fn push(&mut self, bytes: &[u8], sink: &mut impl TextSink) {
+        self.decode(bytes, false, sink);
     }
 
     /// Prints what is left of an unfinished character, and starts afresh.
-    pub(super) fn finish(&mut self, screen: &mut impl Screen) {
-        self.decode(&[], true, screen);
+    pub(super) fn finish(&mut self, sink: &mut impl TextSink) {
+        self.decode(&[], true, sink);
         *self = Self::new();
     }
 
-    fn decode(&mut self, bytes: &[u8], last: bool, screen: &mut impl Screen) {
+    fn decode(&mut self, bytes: &[u8], last: bool, sink: &mut impl TextSink) {
         let room = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default();
         let mut text = String::with_capacity(room);
         // With that much room, the decoder takes all of the input.
         let _ = self.decoder.decode_to_string(bytes, &mut text, last);
-        self.clean(&text, screen);
+        self.clean(&text, sink);
     }
 
-    fn clean(&mut self, mut text: &str, screen: &mut impl Screen) {
+    fn clean(&mut self, mut text: &str, sink: &mut impl TextSink) {
         loop {
             match self.escape.take().map(|escape| escape.skip(text)) {
                 Some(Ok(after)) => text = after,
@@ -87,9 +87,9 @@ impl Cleaner {
                 None => {}
             }
             let Some(at) = memchr::memchr2(b'\x1b', b'\r', text.as_bytes()) else {
-                return self.write(text, screen);
+                return self.write(text, sink);
             };
-            self.write(&text[..at], screen);
+            self.write(&text[..at], sink);
             if text[at..].starts_with('\r') {
                 self.returned = true;
             } else {
@@ -99,14 +99,14 @@ impl Cleaner {
         }
     }
 
-    fn write(&mut self, text: &str, screen: &mut impl Screen) {
+    fn write(&mut self, text: &str, sink: &mut impl TextSink) {
         if text.is_empty() {
             return;
         }
         if std::mem::take(&mut self.returned) && !text.starts_with('\n') {
-            screen.erase_line();
+            sink.erase_line();
         }
-        screen.print(text);
+        sink.print(text);
     }
 }
 

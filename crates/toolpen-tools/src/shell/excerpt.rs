@@ -40,14 +40,14 @@ pub(crate) struct Excerpt {
 }
 
 /// A growing text whose middle is dropped.
-pub(super) struct Ends {
+pub(super) struct HeadAndTail {
     cap: Cap,
     /// All of the text, or at least [`Cap::room`] bytes from each end with nothing between them.
     kept: String,
     total: usize,
 }
 
-impl Ends {
+impl HeadAndTail {
     pub(super) fn new(cap: Cap) -> Self {
         Self { cap, kept: String::new(), total: 0 }
     }

@@ -9,9 +9,9 @@ use std::{
 use toolpen_sandbox::process::{Exit, Tree};
 
 use super::{
-    capture::{Cleaner, Lines, Screen},
+    capture::{Cleaner, Lines, TextSink},
     excerpt::{Cap, Excerpt},
-    outlet::{Outlet, readable},
+    output_reader::{OutputReader, readable},
     pty,
     transcript::{FullOutput, Transcript},
 };
@@ -36,17 +36,17 @@ pub(crate) fn empty_input() -> io::Result<std::fs::File> {
 
 /// One output of a program.
 pub(crate) struct Stream {
-    outlet: Outlet,
+    reader: OutputReader,
     cleaner: Cleaner,
-    kept: Kept,
+    kept: Captured,
 }
 
-struct Kept {
+struct Captured {
     ends: Lines,
     whole: Option<Transcript>,
 }
 
-impl Screen for Kept {
+impl TextSink for Captured {
     fn print(&mut self, text: &str) {
         self.ends.print(text);
         self.whole.iter_mut().for_each(|whole| whole.print(text));
@@ -54,23 +54,27 @@ impl Screen for Kept {
 
     fn erase_line(&mut self) {
         self.ends.erase_line();
-        self.whole.iter_mut().for_each(Screen::erase_line);
+        self.whole.iter_mut().for_each(TextSink::erase_line);
     }
 }
 
 impl Stream {
     /// The caller hands the writer to the program, and then drops it.
     pub(crate) fn new(cap: Cap) -> io::Result<(Self, PipeWriter)> {
-        Outlet::pipe().map(|(outlet, writer)| (Self::of(outlet, cap), writer))
+        OutputReader::pipe().map(|(reader, writer)| (Self::of(reader, cap), writer))
     }
 
     /// As [`Stream::new`], with a terminal for both the program's input and its output.
     pub(crate) fn on_pty(cap: Cap) -> io::Result<(Self, OwnedFd)> {
-        pty::open().map(|(ours, theirs)| (Self::of(Outlet::pty(ours), cap), theirs))
+        pty::open().map(|(ours, theirs)| (Self::of(OutputReader::pty(ours), cap), theirs))
     }
 
-    fn of(outlet: Outlet, cap: Cap) -> Self {
-        Self { outlet, cleaner: Cleaner::new(), kept: Kept { ends: Lines::new(cap), whole: None } }
+    fn of(reader: OutputReader, cap: Cap) -> Self {
+        Self {
+            reader,
+            cleaner: Cleaner::new(),
+            kept: Captured { ends: Lines::new(cap), whole: None },
+        }
     }
 
     pub(crate) fn keep_whole(&mut self, transcript: Transcript) {
@@ -84,10 +88,10 @@ impl Stream {
 
     /// Also tells where the whole is, if it was kept and the excerpt lacks some of it.
     pub(crate) fn finish_with_whole(self) -> (Excerpt, Option<FullOutput>) {
-        let Self { outlet, mut cleaner, mut kept } = self;
-        cleaner.push(&outlet.read_waiting(), &mut kept);
+        let Self { reader, mut cleaner, mut kept } = self;
+        cleaner.push(&reader.read_waiting(), &mut kept);
         cleaner.finish(&mut kept);
-        outlet.discard();
+        reader.discard();
         let excerpt = kept.ends.take();
         let whole = kept.whole.as_mut().filter(|_| excerpt.omitted > 0);
         (excerpt, whole.map(Transcript::full_output))
@@ -117,10 +121,10 @@ fn collect(
     let started = Instant::now();
     loop {
         let left = timeout.saturating_sub(started.elapsed());
-        let has_pty = streams.iter().any(|stream| stream.outlet.is_pty);
+        let has_pty = streams.iter().any(|stream| stream.reader.is_pty);
         let pause = if has_pty { left.min(QUIET) } else { left };
-        let outlets = streams.iter().filter_map(|stream| stream.outlet.fd());
-        let fds = [tree.as_fd(), cancel.as_fd()].into_iter().chain(outlets);
+        let readers = streams.iter().filter_map(|stream| stream.reader.fd());
+        let fds = [tree.as_fd(), cancel.as_fd()].into_iter().chain(readers);
         let ready = readable(fds, Some(pause))?;
         match ready[..] {
             [true, ..] => return Ok(Ending::Exited(tree.wait())),
@@ -128,12 +132,12 @@ fn collect(
             _ if left.is_zero() => return Ok(Ending::TimedOut),
             _ => {}
         }
-        let open = streams.iter_mut().filter(|stream| stream.outlet.fd().is_some());
+        let open = streams.iter_mut().filter(|stream| stream.reader.fd().is_some());
         for (stream, &is_ready) in open.zip(&ready[2..]) {
             if is_ready {
-                stream.cleaner.push(&stream.outlet.read_ready(), &mut stream.kept);
+                stream.cleaner.push(&stream.reader.read_ready(), &mut stream.kept);
             } else {
-                stream.outlet.type_end_of_file();
+                stream.reader.type_end_of_file();
             }
         }
     }

@@ -9,7 +9,7 @@ mod excerpt;
 mod foreground;
 mod jobs;
 mod lookup;
-mod outlet;
+mod output_reader;
 mod paths;
 mod pty;
 mod snapshot;
@@ -26,10 +26,10 @@ pub(crate) use self::{
     foreground::{Ending, Stream, empty_input, watch},
     jobs::{Job, Launch, Progress, StartError, check_patterns},
     lookup::{find_program, is_executable},
-    outlet::readable,
+    output_reader::readable,
     paths::add_command_paths,
     pty::adapt_to_pty,
-    spare::{LIFETIME, Spare, Terms},
+    spare::{LIFETIME, Spare, StartConditions},
     state::{Context, ShellState},
     touches::{Touches, Use},
     transcript::{FullOutput, Transcript},

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use super::Context;
-use crate::workbench::Workbench;
+use crate::session_state::SessionState;
 
 /// Longer than a model usually thinks.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(30);
@@ -23,7 +23,7 @@ const UNFORESEEABLE: [&str; 5] = ["BASH_ENV", "LD_AUDIT", "LD_PRELOAD", "SECONDS
 
 /// All that a program's start depends on, as far as it can be told from outside.
 #[derive(PartialEq)]
-pub(crate) struct Terms {
+pub(crate) struct StartConditions {
     pub program: PathBuf,
     pub context: Context,
     /// Of the program, and of the directory. A path can come to mean another file, or get a mask.
@@ -37,7 +37,7 @@ struct Identity {
     changed: Option<(i64, u32)>,
 }
 
-impl Terms {
+impl StartConditions {
     pub(crate) fn new(program: &Path, context: &Context) -> Self {
         let identities = [identify(program, true), identify(&context.cwd.join("."), false)];
         Self { program: program.to_owned(), context: context.clone(), identities }
@@ -54,7 +54,7 @@ fn identify(path: &Path, with_changes: bool) -> Option<Identity> {
 }
 
 /// Holds at most one.
-pub(crate) struct Spare<T>(Mutex<Option<(Terms, Instant, T)>>);
+pub(crate) struct Spare<T>(Mutex<Option<(StartConditions, Instant, T)>>);
 
 impl<T> Default for Spare<T> {
     fn default() -> Self {
@@ -63,10 +63,10 @@ impl<T> Default for Spare<T> {
 }
 
 impl<T> Spare<T> {
-    /// The one that was started on these terms, if there is one.
-    pub(crate) fn take(&self, terms: &Terms) -> Option<T> {
-        let fits = |(its, born, _): &mut (Terms, Instant, T)| {
-            its == terms && born.elapsed() < LIFETIME - MARGIN
+    /// The one that was started under these conditions, if there is one.
+    pub(crate) fn take(&self, conditions: &StartConditions) -> Option<T> {
+        let fits = |(its, born, _): &mut (StartConditions, Instant, T)| {
+            its == conditions && born.elapsed() < LIFETIME - MARGIN
         };
         self.0.lock().take_if(fits).map(|(_, _, spare)| spare)
     }
@@ -76,26 +76,29 @@ impl<T> Spare<T> {
         self.0.lock().take().map(|(_, _, spare)| spare)
     }
 
-    /// Has one ready for `terms`. A call that comes meanwhile waits for it, which is no slower than
-    /// starting its own.
+    /// Has one ready for `conditions`. A call that comes meanwhile waits for it, which is no slower
+    /// than starting its own.
     pub(crate) fn refill(
         &self,
-        terms: Terms,
-        bench: &Workbench,
-        start: impl FnOnce(&Terms) -> Option<T>,
+        conditions: StartConditions,
+        session: &SessionState,
+        start: impl FnOnce(&StartConditions) -> Option<T>,
     ) {
         // It would count against a limit, and keep the watchdog awake.
-        let limits = bench.policy.limits();
+        let limits = session.policy.limits();
         if limits.memory.is_some()
             || limits.processes.is_some()
-            || terms.identities.iter().any(Option::is_none)
-            || UNFORESEEABLE.iter().any(|name| terms.context.var(name).is_some())
+            || conditions.identities.iter().any(Option::is_none)
+            || UNFORESEEABLE.iter().any(|name| conditions.context.var(name).is_some())
         {
             return;
         }
         let (mut slot, born) = (self.0.lock(), Instant::now());
-        if !slot.as_ref().is_some_and(|(its, born, _)| *its == terms && born.elapsed() < MARGIN) {
-            *slot = start(&terms).map(|spare| (terms, born, spare));
+        if !slot
+            .as_ref()
+            .is_some_and(|(its, born, _)| *its == conditions && born.elapsed() < MARGIN)
+        {
+            *slot = start(&conditions).map(|spare| (conditions, born, spare));
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{archive::Archive, jobs::Jobs, lookup::find_program};
+use super::{archive::OutputFiles, jobs::Jobs, lookup::find_program};
 use crate::blocked::Leftovers;
 
 /// Set unless the session's environment has them, so that no program waits for a person.
@@ -61,7 +61,7 @@ impl Context {
 pub(crate) struct ShellState {
     pub jobs: Jobs,
     pub leftovers: Leftovers,
-    pub(super) archive: Arc<Archive>,
+    pub(super) archive: Arc<OutputFiles>,
     workspace: PathBuf,
     /// A command may break `PATH`, and the next one needs a bash to mend it.
     initial_path: Option<OsString>,

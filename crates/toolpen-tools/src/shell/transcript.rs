@@ -9,10 +9,10 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    archive::{Archive, MAX_FILE_BYTES},
-    capture::Screen,
+    archive::{MAX_FILE_BYTES, OutputFiles},
+    capture::TextSink,
 };
-use crate::workbench::Workbench;
+use crate::session_state::SessionState;
 
 /// At least this much of the end stays in memory, and at most about twice as much.
 const RECENT_BYTES: usize = 128 * 1024;
@@ -26,7 +26,7 @@ pub(crate) struct FullOutput {
 }
 
 pub(crate) struct Transcript {
-    archive: Arc<Archive>,
+    archive: Arc<OutputFiles>,
     folder: PathBuf,
     file: Option<u64>,
     recent: String,
@@ -37,10 +37,10 @@ pub(crate) struct Transcript {
 }
 
 impl Transcript {
-    pub(crate) fn new(bench: &Workbench) -> Self {
+    pub(crate) fn new(session: &SessionState) -> Self {
         Self {
-            archive: Arc::clone(&bench.shell.archive),
-            folder: bench.scratch.clone(),
+            archive: Arc::clone(&session.shell.archive),
+            folder: session.scratch.clone(),
             file: None,
             recent: String::new(),
             recent_start: 0,
@@ -118,7 +118,7 @@ impl Transcript {
     }
 }
 
-impl Screen for Transcript {
+impl TextSink for Transcript {
     fn print(&mut self, text: &str) {
         if let Some(at) = memchr::memrchr(b'\n', text.as_bytes()) {
             self.line_start = self.len() + at + 1;

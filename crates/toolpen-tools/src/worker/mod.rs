@@ -1,7 +1,7 @@
 //! The worker process: it takes requests from the host, and runs each on a thread.
 
-mod crew;
 mod inbox;
+mod thread_pool;
 mod work;
 
 use std::{
@@ -20,20 +20,20 @@ use rustix::{
 use toolpen_context::NestedRules;
 use toolpen_sandbox::{frame, launch};
 
-use self::{crew::Crew, inbox::Inbox, work::Worker};
+use self::{inbox::Inbox, thread_pool::ThreadPool, work::Worker};
 use crate::{
     files::FileState,
     host::{Host, Notices},
     protocol::{Setup, Started},
+    session_state::SessionState,
     shell::ShellState,
-    workbench::Workbench,
 };
 
 /// Serves the host at the other end of standard input, a socket. Call it before any thread starts.
 pub fn main() -> ! {
     match start() {
-        Ok(crew) => {
-            crew.serve();
+        Ok(pool) => {
+            pool.serve();
             // Other threads carry on, and one of them ends the process.
             loop {
                 thread::park();
@@ -46,7 +46,7 @@ pub fn main() -> ! {
     }
 }
 
-fn start() -> io::Result<Arc<Crew>> {
+fn start() -> io::Result<Arc<ThreadPool>> {
     let host = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // Standard output is the gate, if the sandbox has one.
     let gate = io::stdout().as_fd().try_clone_to_owned()?;
@@ -72,7 +72,7 @@ fn start() -> io::Result<Arc<Crew>> {
     let host = Arc::new(Host::new(host));
     let notices = Notices(Arc::clone(&host));
     let worker = Worker {
-        bench: Workbench {
+        session: SessionState {
             policy,
             settings,
             scratch,
@@ -90,5 +90,5 @@ fn start() -> io::Result<Arc<Crew>> {
         host,
         file_work: Default::default(),
     };
-    Ok(Crew::new(worker, inbox))
+    Ok(ThreadPool::new(worker, inbox))
 }

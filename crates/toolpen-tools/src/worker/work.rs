@@ -13,17 +13,17 @@ use toolpen_sandbox::{Keeper, Watchdog};
 
 use crate::{
     PolicyFiles,
-    call::{Call, Cancel, Chore},
+    call::{Call, Cancel, DeferredTask},
     catalog::{self, Object},
     host::Host,
     outcome::Failure,
     protocol::{Job, Reply, add_blocked},
     references,
-    workbench::Workbench,
+    session_state::SessionState,
 };
 
 pub(super) struct Worker {
-    pub bench: Workbench,
+    pub session: SessionState,
     pub keeper: Keeper,
     pub watchdog: Option<Watchdog>,
     pub rules: NestedRules,
@@ -34,8 +34,8 @@ pub(super) struct Worker {
 
 impl Worker {
     /// The reply, and what is to be done once it is sent.
-    pub(super) fn work(&self, id: u64, job: Job, cancel: &Cancel) -> (Reply, Vec<Chore>) {
-        let call = Call::new(id, &self.host, &self.bench, cancel);
+    pub(super) fn work(&self, id: u64, job: Job, cancel: &Cancel) -> (Reply, Vec<DeferredTask>) {
+        let call = Call::new(id, &self.host, &self.session, cancel);
         let mut reports = Vec::new();
         let (result, touched) = match job {
             Job::Tool { name, arguments } => match catalog::find(&name) {
@@ -64,8 +64,8 @@ impl Worker {
                 return Default::default();
             }
         };
-        let found = self.rules.discover(&touched, &PolicyFiles(&self.bench.policy));
-        let (warnings, chores) = call.finish();
+        let found = self.rules.discover(&touched, &PolicyFiles(&self.session.policy));
+        let (warnings, deferred) = call.finish();
         let reply = Reply {
             id: 0,
             result,
@@ -74,12 +74,12 @@ impl Worker {
             warnings,
             reports: [reports, found.warnings].concat(),
         };
-        (reply, chores)
+        (reply, deferred)
     }
 
     /// Runs programs with every mask in place, and adds what the keeper has to say to `reports`.
     fn guarded<T>(&self, reports: &mut Vec<String>, work: impl FnOnce() -> T) -> T {
-        if !self.bench.confined {
+        if !self.session.confined {
             return work();
         }
         // Without its keeper the sandbox is not whole. The host reports the keeper's reason.
@@ -99,6 +99,6 @@ impl Worker {
     }
 }
 
-pub(super) fn failed(message: &str) -> (Reply, Vec<Chore>) {
+pub(super) fn failed(message: &str) -> (Reply, Vec<DeferredTask>) {
     (Reply { result: Failure::new(message).into_keys(), ..Reply::default() }, Vec::new())
 }

@@ -35,7 +35,7 @@ use toolpen_policy::TOKEN_VARIABLE;
 
 use super::{
     MAX_REQUEST_BYTES, McpArgs,
-    pens::{Pen, unguessable},
+    pool::{PooledSession, unguessable},
     server::Server,
     stdio::{INVALID_REQUEST, diagnose},
 };
@@ -57,7 +57,7 @@ pub(super) struct Exchange {
     /// From the `Toolpen-Session` header.
     pub handle: Option<String>,
     /// Where `initialize` leaves the session that it has opened.
-    pub opened: Arc<OnceLock<Arc<Pen>>>,
+    pub opened: Arc<OnceLock<Arc<PooledSession>>>,
     /// The sender goes with the response's body.
     listening: watch::Receiver<()>,
 }
@@ -110,7 +110,7 @@ impl Listener {
 
     pub(super) async fn serve(self, server: Server, args: &McpArgs) -> Result<(), Fatal> {
         let address = self.socket.local_addr()?;
-        let door = Arc::new(Door::new(server, &self.token, address, args)?);
+        let guarded = Arc::new(GuardedService::new(server, &self.token, address, args)?);
         if !address.ip().is_loopback() {
             complain(
                 "this address is not the loopback, and the token travels in the clear; put TLS in front",
@@ -129,23 +129,23 @@ impl Listener {
                 sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            let (_, door) = (stream.set_nodelay(true), Arc::clone(&door));
+            let (_, guarded) = (stream.set_nodelay(true), Arc::clone(&guarded));
             let answer = service_fn(move |request| {
-                let door = Arc::clone(&door);
-                async move { Ok::<_, Infallible>(door.answer(request).await) }
+                let guarded = Arc::clone(&guarded);
+                async move { Ok::<_, Infallible>(guarded.answer(request).await) }
             });
             tokio::spawn(builder.serve_connection(TokioIo::new(stream), answer));
         }
     }
 }
 
-struct Door {
+struct GuardedService {
     service: StreamableHttpService<Server, LocalSessionManager>,
     handshakes: Arc<LocalSessionManager>,
     token: String,
 }
 
-impl Door {
+impl GuardedService {
     fn new(
         server: Server,
         token: &str,
@@ -215,14 +215,14 @@ impl Door {
     }
 
     /// Ends a handshake's session with its sandbox, so that the client learns of it by a 404.
-    fn tie(&self, reply: &Reply, pen: Option<Arc<Pen>>) {
+    fn tie(&self, reply: &Reply, pooled: Option<Arc<PooledSession>>) {
         let Some(id) = reply.headers().get("mcp-session-id").and_then(|id| id.to_str().ok()) else {
             return;
         };
         let (id, handshakes) = (id.into(), Arc::clone(&self.handshakes));
         tokio::spawn(async move {
-            if let Some(pen) = pen {
-                pen.closed().await;
+            if let Some(pooled) = pooled {
+                pooled.closed().await;
             }
             let _ = handshakes.close_session(&id).await;
         });

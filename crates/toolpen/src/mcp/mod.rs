@@ -1,7 +1,7 @@
 //! The MCP server: a thin adapter between rmcp and sessions.
 
 mod http;
-mod pens;
+mod pool;
 mod prompts;
 mod server;
 mod stdio;
@@ -15,7 +15,7 @@ use rmcp::{ServiceExt, service::ServerInitializeError};
 use tokio::signal::unix::{SignalKind, signal};
 use toolpen_runtime::Options;
 
-use self::{pens::Pens, server::Server};
+use self::{pool::SessionPool, server::Server};
 use crate::{Fatal, output::complain};
 
 /// The largest request, over MCP or to `toolpen call`.
@@ -55,9 +55,9 @@ pub(crate) async fn serve(options: &Options, args: McpArgs) -> Result<ExitCode, 
     let stop = stop_requested()?;
     toolpen_runtime::raise_open_file_limit();
     let listener = args.http.as_deref().map(http::Listener::bind).transpose()?;
-    let pens = Pens::start(options, &args).await?;
-    pens.default.session.context().warnings.iter().for_each(|warning| complain(warning));
-    let server = Server::new(Arc::clone(&pens), &args);
+    let pool = SessionPool::start(options, &args).await?;
+    pool.default.session.context().warnings.iter().for_each(|warning| complain(warning));
+    let server = Server::new(Arc::clone(&pool), &args);
     let serve = async {
         match listener {
             Some(listener) => listener.serve(server, &args).await,
@@ -68,7 +68,7 @@ pub(crate) async fn serve(options: &Options, args: McpArgs) -> Result<ExitCode, 
         served = serve => served,
         () = stop => Ok(()),
     };
-    pens.close_all().await;
+    pool.close_all().await;
     served.map(|()| ExitCode::SUCCESS)
 }
 

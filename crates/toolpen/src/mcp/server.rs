@@ -23,7 +23,7 @@ use toolpen_runtime::TodoList;
 use super::{
     McpArgs,
     http::Exchange,
-    pens::{Choice, InUse, Pen, Pens},
+    pool::{InUse, PooledSession, SessionChoice, SessionPool},
     prompts,
     tools::{CLOSE, HANDLE, OPEN, Style},
     waiting::{attend, forward_notices},
@@ -40,22 +40,22 @@ pub(super) type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
 
 pub(super) struct Server {
-    pens: Arc<Pens>,
+    pool: Arc<SessionPool>,
     style: Style,
     /// The session that a handshake over HTTP has opened. It ends with this client.
-    own: OnceLock<Arc<Pen>>,
+    own: OnceLock<Arc<PooledSession>>,
     /// The client has asked for a log level above that of notices.
     is_quiet: Arc<AtomicBool>,
 }
 
 impl Server {
-    pub(super) fn new(pens: Arc<Pens>, args: &McpArgs) -> Self {
-        Self { pens, style: Style::new(args), own: OnceLock::new(), is_quiet: Arc::default() }
+    pub(super) fn new(pool: Arc<SessionPool>, args: &McpArgs) -> Self {
+        Self { pool, style: Style::new(args), own: OnceLock::new(), is_quiet: Arc::default() }
     }
 
     pub(super) fn for_another_client(&self) -> Self {
-        let (pens, style) = (Arc::clone(&self.pens), self.style);
-        Self { pens, style, own: OnceLock::new(), is_quiet: Arc::default() }
+        let (pool, style) = (Arc::clone(&self.pool), self.style);
+        Self { pool, style, own: OnceLock::new(), is_quiet: Arc::default() }
     }
 
     /// A header or `_meta` comes from the client itself, and so beats what its model has written.
@@ -64,13 +64,13 @@ impl Server {
         // A client that works only by handle is still there.
         let usual = InUse::new(Arc::clone(self.usual()));
         match pinned(context).or(given) {
-            Some(handle) => self.pens.find(handle).map_err(invalid),
+            Some(handle) => self.pool.find(handle).map_err(invalid),
             None => Ok(usual),
         }
     }
 
-    fn usual(&self) -> &Arc<Pen> {
-        self.own.get().unwrap_or(&self.pens.default)
+    fn usual(&self) -> &Arc<PooledSession> {
+        self.own.get().unwrap_or(&self.pool.default)
     }
 
     fn style(&self, context: &Context) -> Style {
@@ -85,16 +85,18 @@ impl Server {
         let choice = serde_json::from_value(arguments).map_err(|error| {
             format!("{OPEN}: {error}. The policy and the backend are the operator's to choose")
         })?;
-        let pen = self.pens.open(choice).await?;
-        Ok(json!({ HANDLE: pen.handle, "context": pen.session.context().text }))
+        let pooled = self.pool.open(choice).await?;
+        Ok(json!({ HANDLE: pooled.handle, "context": pooled.session.context().text }))
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        if let (Some(pen), Ok(runtime)) = (self.own.take(), tokio::runtime::Handle::try_current()) {
-            let pens = Arc::clone(&self.pens);
-            runtime.spawn(async move { pens.close(&pen.handle).await });
+        if let (Some(pooled), Ok(runtime)) =
+            (self.own.take(), tokio::runtime::Handle::try_current())
+        {
+            let pool = Arc::clone(&self.pool);
+            runtime.spawn(async move { pool.close(&pooled.handle).await });
         }
     }
 }
@@ -124,20 +126,21 @@ impl ServerHandler for Server {
         if let Some(exchange) =
             Exchange::of(&context.extensions).filter(|_| self.own.get().is_none())
         {
-            let pen = match &exchange.handle {
-                Some(handle) => Arc::clone(&self.pens.find(handle).map_err(invalid)?.0),
+            let pooled = match &exchange.handle {
+                Some(handle) => Arc::clone(&self.pool.find(handle).map_err(invalid)?.0),
                 None => {
-                    let opened = self.pens.open(Choice::default()).await;
-                    let pen = opened.map_err(|why| ErrorData::internal_error(why, None))?;
-                    Arc::clone(self.own.get_or_init(|| pen))
+                    let opened = self.pool.open(SessionChoice::default()).await;
+                    let pooled = opened.map_err(|why| ErrorData::internal_error(why, None))?;
+                    Arc::clone(self.own.get_or_init(|| pooled))
                 }
             };
-            let _ = exchange.opened.set(pen);
+            let _ = exchange.opened.set(pooled);
         }
-        let pen = Arc::clone(&self.session(&context, None)?.0);
-        result.instructions = Some(pen.session.context().text.clone()).filter(|it| !it.is_empty());
+        let pooled = Arc::clone(&self.session(&context, None)?.0);
+        result.instructions =
+            Some(pooled.session.context().text.clone()).filter(|it| !it.is_empty());
         context.peer.set_peer_info(request);
-        tokio::spawn(forward_notices(pen, context.peer, Arc::clone(&self.is_quiet)));
+        tokio::spawn(forward_notices(pooled, context.peer, Arc::clone(&self.is_quiet)));
         Ok(result)
     }
 
@@ -162,7 +165,7 @@ impl ServerHandler for Server {
                 json!({ "error": format!("send the handle from {OPEN} as `{HANDLE}`") })
             }
             CLOSE => {
-                self.pens.close(&session.0.handle).await;
+                self.pool.close(&session.0.handle).await;
                 json!({ "closed": true })
             }
             tool => attend(&context, session.call(tool, arguments.into())).await?,

@@ -6,7 +6,7 @@ use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool, ToolAnnotation
 use serde_json::{Value, json};
 use toolpen_runtime::ToolSpec;
 
-use super::{McpArgs, pens::Choice};
+use super::{McpArgs, pool::SessionChoice};
 use crate::commands::{has_error, take_rule_texts};
 
 pub(super) const OPEN: &str = "session_open";
@@ -70,7 +70,7 @@ impl Style {
 fn session_tools() -> [Tool; 2] {
     let object =
         |schema: Value| -> JsonObject { serde_json::from_value(schema).unwrap_or_default() };
-    let mut choice = object(schemars::schema_for!(Choice).into());
+    let mut choice = object(schemars::schema_for!(SessionChoice).into());
     choice.retain(|key, _| ["type", "properties"].contains(&key.as_str()));
     let handle = json!({
         "type": "object",

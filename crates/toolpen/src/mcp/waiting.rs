@@ -16,18 +16,18 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{http::Exchange, pens::Pen, server::Context};
+use super::{http::Exchange, pool::PooledSession, server::Context};
 
 /// Well inside the 60 s after which many clients give up on a silent call.
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 /// The next result carries each notice too, so a client that does not listen loses nothing.
 pub(super) async fn forward_notices(
-    pen: Arc<Pen>,
+    pooled: Arc<PooledSession>,
     client: Peer<RoleServer>,
     is_quiet: Arc<AtomicBool>,
 ) {
-    while let Some(notice) = pen.session.next_notice().await {
+    while let Some(notice) = pooled.session.next_notice().await {
         if !is_quiet.load(Ordering::Relaxed) {
             let message = json!({ "level": "notice", "logger": "toolpen", "data": notice });
             let notification = CustomNotification::new("notifications/message", Some(message));

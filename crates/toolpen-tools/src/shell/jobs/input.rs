@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags};
 use crate::{
     call::Cancel,
     shell::{
-        outlet::{is_hung_up, ready},
+        output_reader::{is_hung_up, ready},
         pty::END_OF_FILE,
     },
 };

@@ -25,13 +25,13 @@ use crate::{
     call::Cancel,
     host::Notices,
     protocol::Notice,
+    session_state::SessionState,
     shell::{
         Bash, Cap, Context, FullOutput, Transcript,
-        capture::{Cleaner, Lines, Screen},
-        outlet::{Outlet, readable},
+        capture::{Cleaner, Lines, TextSink},
+        output_reader::{OutputReader, readable},
         pty,
     },
-    workbench::Workbench,
 };
 
 /// The time between `SIGTERM` and `SIGKILL`.
@@ -116,7 +116,7 @@ impl Progress {
     }
 }
 
-impl Screen for Progress {
+impl TextSink for Progress {
     fn print(&mut self, text: &str) {
         self.transcript.print(text);
         self.unread.print(text);
@@ -131,8 +131,8 @@ impl Screen for Progress {
 }
 
 impl Job {
-    pub(super) fn start(launch: Launch, bench: &Workbench) -> Result<Arc<Self>, SpawnError> {
-        let (input, outlet, [stdin, stdout]) = connect(launch.pty)?;
+    pub(super) fn start(launch: Launch, session: &SessionState) -> Result<Arc<Self>, SpawnError> {
+        let (input, reader, [stdin, stdout]) = connect(launch.pty)?;
         let ended = Cancel::new().map_err(io::Error::from)?;
         let Launch { bash, command, context, .. } = launch;
         let tree = Bash::start(bash, command, context, stdin.as_fd(), stdout.as_fd())?.tree;
@@ -150,22 +150,22 @@ impl Job {
             tree: Mutex::new(tree),
             input: Mutex::new(Input::new(input, launch.pty)),
             progress: Mutex::new(Progress {
-                transcript: Transcript::new(bench),
+                transcript: Transcript::new(session),
                 end: None,
                 ran_for: None,
-                unread: Lines::new(Cap::Chars(bench.settings.max_output_chars)),
+                unread: Lines::new(Cap::Chars(session.settings.max_output_chars)),
                 watcher: Watcher::new(launch.watch_patterns.to_vec()),
                 killed: false,
                 waiters: 0,
                 told: false,
             }),
             ended,
-            notices: bench.notices.clone(),
-            standing: Standing::new(command, context, bench),
+            notices: session.notices.clone(),
+            standing: Standing::new(command, context, session),
         });
         let (followed, builder) = (Arc::clone(&job), thread::Builder::new().name("job".into()));
         reports
-            .and_then(|reports| builder.spawn(move || followed.follow(outlet, &reports)))
+            .and_then(|reports| builder.spawn(move || followed.follow(reader, &reports)))
             .inspect_err(|_| job.tree.lock().end(Duration::ZERO))?;
         Ok(job)
     }
@@ -221,12 +221,12 @@ impl Job {
     }
 
     /// Sleeps until there is news. It goes on past the end while children still print.
-    fn follow(&self, mut outlet: Outlet, reports: &OwnedFd) {
+    fn follow(&self, mut reader: OutputReader, reports: &OwnedFd) {
         let mut cleaner = Cleaner::new();
-        while self.is_running() || outlet.fd().is_some() {
+        while self.is_running() || reader.fd().is_some() {
             let exit = self.is_running().then(|| reports.as_fd());
             let delay = self.progress().watcher.delay();
-            let Ok(ready) = readable(exit.into_iter().chain(outlet.fd()), delay) else {
+            let Ok(ready) = readable(exit.into_iter().chain(reader.fd()), delay) else {
                 // Only a shortage of memory fails a poll, and that may pass.
                 thread::sleep(GRACE);
                 continue;
@@ -234,12 +234,12 @@ impl Job {
             if exit.is_some() && ready[0] {
                 let exit = self.tree.lock().wait();
                 let mut progress = self.progress();
-                cleaner.push(&outlet.read_waiting(), &mut *progress);
+                cleaner.push(&reader.read_waiting(), &mut *progress);
                 cleaner.finish(&mut *progress);
                 self.record_end(exit, progress);
                 continue;
             }
-            let bytes = if ready.last() == Some(&true) { outlet.read_ready() } else { Vec::new() };
+            let bytes = if ready.last() == Some(&true) { reader.read_ready() } else { Vec::new() };
             let mut progress = self.progress();
             cleaner.push(&bytes, &mut *progress);
             if progress.watcher.delay() == Some(Duration::ZERO) {
@@ -286,12 +286,12 @@ impl Job {
 }
 
 /// Our ends of a job's input and output, and then its own.
-fn connect(on_pty: bool) -> io::Result<(File, Outlet, [OwnedFd; 2])> {
+fn connect(on_pty: bool) -> io::Result<(File, OutputReader, [OwnedFd; 2])> {
     if on_pty {
         let (ours, theirs) = pty::open()?;
-        return Ok((ours.try_clone()?, Outlet::pty(ours), [theirs.try_clone()?, theirs]));
+        return Ok((ours.try_clone()?, OutputReader::pty(ours), [theirs.try_clone()?, theirs]));
     }
-    let ((stdin, input), (outlet, stdout)) = (io::pipe()?, Outlet::pipe()?);
+    let ((stdin, input), (reader, stdout)) = (io::pipe()?, OutputReader::pipe()?);
     rustix::io::ioctl_fionbio(&input, true)?;
-    Ok((OwnedFd::from(input).into(), outlet, [stdin.into(), stdout.into()]))
+    Ok((OwnedFd::from(input).into(), reader, [stdin.into(), stdout.into()]))
 }

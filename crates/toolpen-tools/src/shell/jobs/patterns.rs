@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::shell::capture::Screen;
+use crate::shell::capture::TextSink;
 
 const MAX_PATTERNS: usize = 16;
 const MAX_PATTERN_BYTES: usize = 256;
@@ -67,7 +67,7 @@ impl Watcher {
     }
 }
 
-impl Screen for Watcher {
+impl TextSink for Watcher {
     fn print(&mut self, text: &str) {
         if self.patterns.is_empty() {
             return;

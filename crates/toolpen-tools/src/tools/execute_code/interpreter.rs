@@ -18,13 +18,13 @@ pub(super) fn of_system(context: &mut Context, call: &Call) -> Option<PathBuf> {
         context.env.remove(OsStr::new(name));
     }
     let find = |path| find_program("python3", path, Path::new("/"));
-    find(Some(SYSTEM_PATH.as_ref())).or_else(|| find(call.bench.shell.initial_path()))
+    find(Some(SYSTEM_PATH.as_ref())).or_else(|| find(call.session.shell.initial_path()))
 }
 
 /// Finds the project's interpreter. A virtual environment is also activated in `context`, so that
 /// the programs that the script starts come from it too.
 pub(super) fn of_project(context: &mut Context, call: &Call) -> Option<PathBuf> {
-    for environment in virtual_environments(context, call.bench.shell.workspace()) {
+    for environment in virtual_environments(context, call.session.shell.workspace()) {
         let python = environment.join("bin/python");
         if is_executable(&python) {
             activate(environment, context);

@@ -4,7 +4,7 @@ mod interpreter;
 mod mailbox;
 mod opened;
 mod process;
-mod stage;
+mod script_folder;
 mod subcalls;
 
 use std::time::{Duration, Instant};
@@ -15,14 +15,14 @@ use toolpen_policy::Denial;
 use toolpen_sandbox::process::{Exit, SpawnError};
 
 pub(crate) use self::process::SparePython;
-use self::{process::Python, stage::Stage};
+use self::{process::Python, script_folder::ScriptFolder};
 use super::Tool;
 use crate::{
     CodeMode,
     blocked::{self, Attempt},
     call::Call,
     outcome::{Failure, Outcome},
-    shell::{Ending, Excerpt, Terms, Touches, Use, watch},
+    shell::{Ending, Excerpt, StartConditions, Touches, Use, watch},
 };
 
 const MAX_CODE_BYTES: usize = 4 * 1024 * 1024;
@@ -82,8 +82,8 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
         return Err(Failure::new("`code` is over the limit of 4 MiB; put large data in a file"));
     }
     let not_run = |message: String| Failure::new(message).with("status", "error");
-    let mut context = call.bench.shell.context(call.cwd());
-    let python = match call.bench.settings.code_mode {
+    let mut context = call.session.shell.context(call.cwd());
+    let python = match call.session.settings.code_mode {
         CodeMode::Project => {
             touched.add(&context.cwd, Use::Named);
             interpreter::of_project(&mut context, call)
@@ -93,19 +93,23 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
             .ok_or("the system has no python3; install it, or use the terminal"),
     };
     let python = python.map_err(|message| not_run(message.to_owned()))?;
-    let (terms, started) = (Terms::new(&python, &context), Instant::now());
-    let spare = call.bench.spare_python.take(&terms).and_then(|spare| spare.run(&python, code));
-    let (running, stage) = spare.map_or_else(|| start(&terms, code, call), Ok).map_err(not_run)?;
+    let (conditions, started) = (StartConditions::new(&python, &context), Instant::now());
+    let spare =
+        call.session.spare_python.take(&conditions).and_then(|spare| spare.run(&python, code));
+    let (running, folder) =
+        spare.map_or_else(|| start(&conditions, code, call), Ok).map_err(not_run)?;
     let context = running.context.clone();
 
     let script = || execute(running, started, call);
-    let served = subcalls::serve_during(&stage.mailbox, call, script);
-    stage.report.add_to(touched);
-    call.after_reply(move |bench| {
-        let terms = Terms::new(&terms.program, &terms.context);
-        bench.spare_python.refill(terms, bench, |terms| SparePython::start(terms, bench));
+    let served = subcalls::serve_during(&folder.mailbox, call, script);
+    folder.report.add_to(touched);
+    call.after_reply(move |session| {
+        let conditions = StartConditions::new(&conditions.program, &conditions.context);
+        session
+            .spare_python
+            .refill(conditions, session, |conditions| SparePython::start(conditions, session));
     });
-    call.bench.shell.leftovers.warn(call);
+    call.session.shell.leftovers.warn(call);
     let output = served
         .map_err(SpawnError::from)
         .and_then(|(output, tool_calls_made)| Ok(Output { tool_calls_made, ..output? }))
@@ -117,20 +121,25 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
         output: &output.output,
         failed: output.exit_code > 0,
     };
-    Ok(Output { blocked: blocked::explain(&attempt, call.bench), ..output })
+    Ok(Output { blocked: blocked::explain(&attempt, call.session), ..output })
 }
 
-fn start(terms: &Terms, code: &str, call: &Call) -> Result<(Python, Stage), String> {
-    let scratch = &call.bench.scratch;
-    let stage = Stage::new(scratch).and_then(|stage| stage.put(code).map(|()| stage));
-    let stage = stage.map_err(|error| format!("cannot save the script in {scratch:?}: {error}"))?;
-    let python = Python::start(terms, &stage, call.bench, None);
-    Ok((python.map_err(|error| format!("{:?} did not run: {error}", terms.program))?, stage))
+fn start(
+    conditions: &StartConditions,
+    code: &str,
+    call: &Call,
+) -> Result<(Python, ScriptFolder), String> {
+    let scratch = &call.session.scratch;
+    let folder = ScriptFolder::new(scratch).and_then(|folder| folder.put(code).map(|()| folder));
+    let folder =
+        folder.map_err(|error| format!("cannot save the script in {scratch:?}: {error}"))?;
+    let python = Python::start(conditions, &folder, call.session, None);
+    Ok((python.map_err(|error| format!("{:?} did not run: {error}", conditions.program))?, folder))
 }
 
 fn execute(python: Python, started: Instant, call: &Call) -> Result<Output, SpawnError> {
     let Python { mut tree, mut stdout, mut stderr, .. } = python;
-    let timeout = Duration::from_secs(call.bench.settings.code_timeout);
+    let timeout = Duration::from_secs(call.session.settings.code_timeout);
     let ending = watch(&mut tree, &mut [&mut stdout, &mut stderr], timeout, call.cancel)?;
     Ok(describe(ending, stdout.finish(), &stderr.finish().text, started.elapsed(), timeout))
 }

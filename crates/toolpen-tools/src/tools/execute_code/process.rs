@@ -14,11 +14,11 @@ use std::{
 
 use toolpen_sandbox::process::{Program, SpawnError, Tree};
 
-use super::stage::Stage;
+use super::script_folder::ScriptFolder;
 use crate::{
     CodeMode,
-    shell::{Cap, Context, LIFETIME, Stream, Terms, empty_input, readable},
-    workbench::Workbench,
+    session_state::SessionState,
+    shell::{Cap, Context, LIFETIME, StartConditions, Stream, empty_input, readable},
 };
 
 const MAX_STDERR_BYTES: usize = 10_000;
@@ -49,28 +49,30 @@ pub(super) struct Python {
 }
 
 impl Python {
-    /// `line` is a spare's two pipes. Without it, the script must be on the stage already.
+    /// `line` is a spare's two pipes. Without it, the script must be in its folder already.
     pub(super) fn start(
-        terms: &Terms,
-        stage: &Stage,
-        bench: &Workbench,
+        conditions: &StartConditions,
+        folder: &ScriptFolder,
+        session: &SessionState,
         line: Option<[BorrowedFd; 2]>,
     ) -> Result<Self, SpawnError> {
-        let mut context = terms.context.clone();
-        if matches!(bench.settings.code_mode, CodeMode::Strict) {
-            context.cwd = stage.empty_directory()?;
+        let mut context = conditions.context.clone();
+        if matches!(session.settings.code_mode, CodeMode::Strict) {
+            context.cwd = folder.empty_directory()?;
         }
         context.env.extend(SETTINGS.map(|(name, value)| (name.into(), value.into())));
-        stage.offer_modules(&mut context);
-        let (stdout, stdout_writer) = Stream::new(Cap::Bytes(bench.settings.max_output_chars))?;
+        folder.offer_modules(&mut context);
+        let (stdout, stdout_writer) = Stream::new(Cap::Bytes(session.settings.max_output_chars))?;
         let (stderr, stderr_writer) = Stream::new(Cap::Bytes(MAX_STDERR_BYTES))?;
         let stdin = empty_input()?;
         let streams = [(0, stdin.as_fd()), (1, stdout_writer.as_fd()), (2, stderr_writer.as_fd())];
         let wait = if line.is_some() { LIFETIME.as_secs() } else { 0 };
         let line = [GO_FD, SOURCES_FD].into_iter().zip(line.into_iter().flatten());
         let tree = Tree::spawn(&Program {
-            path: &terms.program,
-            args: std::iter::once((&terms.program).into()).chain(stage.arguments(wait)).collect(),
+            path: &conditions.program,
+            args: std::iter::once((&conditions.program).into())
+                .chain(folder.arguments(wait))
+                .collect(),
             env: context.program_env(),
             cwd: &context.cwd,
             descriptors: streams.into_iter().chain(line).collect(),
@@ -82,7 +84,7 @@ impl Python {
 /// A Python that has started up, and waits for its script.
 pub(crate) struct SparePython {
     python: Python,
-    stage: Stage,
+    folder: ScriptFolder,
     go: PipeWriter,
     /// On which it lists the files that its start rests on.
     sources: PipeReader,
@@ -90,18 +92,19 @@ pub(crate) struct SparePython {
 }
 
 impl SparePython {
-    pub(super) fn start(terms: &Terms, bench: &Workbench) -> Option<Self> {
-        let (stage, born) = (Stage::new(&bench.scratch).ok()?, SystemTime::now());
+    pub(super) fn start(conditions: &StartConditions, session: &SessionState) -> Option<Self> {
+        let (folder, born) = (ScriptFolder::new(&session.scratch).ok()?, SystemTime::now());
         let ((waiting, go), (sources, listing)) = (io::pipe().ok()?, io::pipe().ok()?);
-        let python = Python::start(terms, &stage, bench, Some([waiting.as_fd(), listing.as_fd()]));
-        Some(Self { python: python.ok()?, stage, go, sources, born })
+        let python =
+            Python::start(conditions, &folder, session, Some([waiting.as_fd(), listing.as_fd()]));
+        Some(Self { python: python.ok()?, folder, go, sources, born })
     }
 
     /// `None` if the script has not run, and needs a fresh Python.
-    pub(super) fn run(mut self, program: &Path, code: &str) -> Option<(Python, Stage)> {
+    pub(super) fn run(mut self, program: &Path, code: &str) -> Option<(Python, ScriptFolder)> {
         let is_fit = self.python.tree.resume() && self.is_current(program).is_some();
-        if is_fit && self.stage.put(code).and_then(|()| self.go.write_all(b".")).is_ok() {
-            return Some((self.python, self.stage));
+        if is_fit && self.folder.put(code).and_then(|()| self.go.write_all(b".")).is_ok() {
+            return Some((self.python, self.folder));
         }
         self.end();
         None

@@ -94,7 +94,7 @@ impl Server<'_> {
                 "an argument is nested more than {MAX_DEPTH} deep; pass such data as text"
             )));
         }
-        let limit = self.call.bench.settings.max_tool_calls;
+        let limit = self.call.session.settings.max_tool_calls;
         let count = |made| (made < limit).then(|| made + 1);
         self.made.try_update(Relaxed, Relaxed, count).map_err(|_| {
             Failure::new(format!(

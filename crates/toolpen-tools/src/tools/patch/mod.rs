@@ -144,7 +144,7 @@ impl<'a> Request<'a> {
         let real_path = edit.real_path().to_owned();
         let resolved_path = real_path.to_string_lossy().into_owned();
         edit.save(&bytes, false).map_err(|error| error.into_failure("patch", path))?;
-        let max_chars = call.bench.settings.max_output_chars;
+        let max_chars = call.session.settings.max_output_chars;
         Ok(Replaced {
             success: true,
             diff: diff::capped(diff::unified(&resolved_path, document.text(), &splices), max_chars),
@@ -184,7 +184,7 @@ type Splice = (Range<usize>, String);
 fn unreadable(call: &Call, error: AccessError, path: &Path, asked: &str) -> Failure {
     let is_missing = matches!(error, AccessError::NotFound);
     let failure = error.into_failure("patch", path);
-    match near_names(&call.bench.policy, path, asked) {
+    match near_names(&call.session.policy, path, asked) {
         names if is_missing && !names.is_empty() => failure.with("similar_files", names),
         _ => failure,
     }

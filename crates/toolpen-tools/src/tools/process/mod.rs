@@ -63,13 +63,13 @@ impl Tool for Process {
 
     fn run(args: Args, call: &Call) -> Outcome<Value> {
         let result = run(&args, call);
-        call.bench.shell.leftovers.warn(call);
+        call.session.shell.leftovers.warn(call);
         Outcome { result, touched: Vec::new() }
     }
 }
 
 fn run(args: &Args, call: &Call) -> Result<Value, Failure> {
-    let jobs = &call.bench.shell.jobs;
+    let jobs = &call.session.shell.jobs;
     let job = || {
         let missing = || Failure::new("`session_id` is missing; the action `list` shows the ids");
         let id = args.session_id.as_deref().filter(|id| !id.is_empty()).ok_or_else(missing)?;
@@ -134,13 +134,13 @@ fn log(job: &Job, args: &Args, call: &Call) -> Result<Value, Failure> {
     }
     let mut progress = job.progress();
     let mut result = heading(job, &progress);
-    let max_chars = call.bench.settings.max_output_chars;
+    let max_chars = call.session.settings.max_output_chars;
     add(&mut result, log::page(&mut progress.transcript, args.offset, limit, max_chars));
     Ok(result)
 }
 
 fn wait(job: &Job, timeout: Option<u64>, call: &Call) -> Result<Value, Failure> {
-    let settings = &call.bench.settings;
+    let settings = &call.session.settings;
     let asked = timeout.unwrap_or(settings.terminal_timeout);
     if asked == 0 {
         return Err(Failure::new("`timeout` is 0; wait at least 1 second, or use `poll`"));

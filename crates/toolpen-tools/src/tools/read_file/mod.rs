@@ -81,18 +81,18 @@ impl Tool for ReadFile {
 
     fn run(args: Args, call: &Call) -> Outcome<Output> {
         let path = call.absolute(&args.path);
-        match open_for_read(&call.bench.policy, &path) {
+        match open_for_read(&call.session.policy, &path) {
             Ok(file) => {
                 let (real_path, metadata) = (file.real_path().to_owned(), file.metadata().clone());
                 let result = read(&args, call, &path, &file.into_file(), metadata.len());
                 if let Ok(output) = &result {
-                    call.bench.files.note_read(&real_path, &metadata, output.is_whole);
+                    call.session.files.note_read(&real_path, &metadata, output.is_whole);
                 }
                 Outcome { result, touched: vec![real_path] }
             }
             Err(error) => {
                 let similar = match error {
-                    AccessError::NotFound => near_names(&call.bench.policy, &path, &args.path),
+                    AccessError::NotFound => near_names(&call.session.policy, &path, &args.path),
                     _ => Vec::new(),
                 };
                 let mut failure = with_empty_page(error.into_failure("read", &path), 0, false);
@@ -154,7 +154,7 @@ fn text_of(file: &File) -> io::Result<Option<Box<dyn Read + '_>>> {
 }
 
 fn page_of(text: impl Read, args: &Args, call: &Call) -> io::Result<Output> {
-    let settings = &call.bench.settings;
+    let settings = &call.session.settings;
     let at_least_one = |number: i64| usize::try_from(number).unwrap_or(1).max(1);
     let request = Request {
         first: at_least_one(args.offset),

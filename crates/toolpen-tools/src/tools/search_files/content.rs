@@ -54,7 +54,7 @@ impl Pattern {
     ) -> impl FnMut(&Path) -> Result<Option<usize>, AccessError> + Send {
         let mut scanner = Scanner::new(self.0.clone(), |it| it.line_number(false));
         move |path| {
-            let mut tally = Tally { count: 0, enough };
+            let mut tally = MatchCounter { count: 0, enough };
             scanner.search(path, &mut tally, &|| walk.should_stop())?;
             Ok((tally.count > 0).then_some(tally.count))
         }
@@ -78,12 +78,12 @@ impl Pattern {
 }
 
 /// Counts matching lines, up to `enough`. Unlike the stock sinks, it needs no line numbers.
-struct Tally {
+struct MatchCounter {
     count: usize,
     enough: usize,
 }
 
-impl Sink for Tally {
+impl Sink for MatchCounter {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, _: &SinkMatch) -> io::Result<bool> {

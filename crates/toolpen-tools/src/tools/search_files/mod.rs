@@ -112,7 +112,7 @@ impl Tool for SearchFiles {
     fn run(args: Args, call: &Call) -> Outcome<Output> {
         let asked = args.path.as_deref().filter(|path| !path.is_empty()).unwrap_or(".");
         let path = call.absolute(asked);
-        let root = locate(&call.bench.policy, Access::Read, &path);
+        let root = locate(&call.session.policy, Access::Read, &path);
         let touched =
             vec![root.as_ref().map_or_else(|_| resolve(&path), |it| it.real_path.clone())];
         let result = root
@@ -135,7 +135,7 @@ struct Search<'a> {
 impl Search<'_> {
     fn run(&self, path: &Path) -> Result<Output, Failure> {
         let Self { args, call, root, .. } = self;
-        let policy = &call.bench.policy;
+        let policy = &call.session.policy;
         let refusal = match root.check(policy, Access::Read, path) {
             // A refused folder may still hold a grant.
             Err(denial) if root.metadata.is_dir() && policy.may_allow_beneath(&root.real_path) => {
@@ -214,7 +214,7 @@ impl Search<'_> {
                     self.offset(),
                     self.limit(),
                     at_least(0, self.args.context).min(MAX_CONTEXT),
-                    self.call.bench.settings.max_read_chars,
+                    self.call.session.settings.max_read_chars,
                 );
                 for file in &found {
                     let stop = || self.call.cancel.is_requested();
@@ -234,7 +234,7 @@ impl Search<'_> {
     ) -> (impl Iterator<Item = (String, &'f T)>, Option<usize>) {
         let (mut page, mut chars) = (Vec::new(), 0);
         for file in found.iter().skip(self.offset()).take(self.limit()) {
-            if chars > self.call.bench.settings.max_read_chars {
+            if chars > self.call.session.settings.max_read_chars {
                 break;
             }
             let path = self.spell(&file.path);

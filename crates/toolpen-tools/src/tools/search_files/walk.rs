@@ -110,7 +110,7 @@ impl<'a> Walk<'a> {
     }
 
     fn enter(&self, entry: &DirEntry, around: Option<&Folder>, glob: Option<&Glob>) -> WalkState {
-        let (policy, folder) = (&self.call.bench.policy, entry.path());
+        let (policy, folder) = (&self.call.session.policy, entry.path());
         let outer = around.map(|around| &around.ignores);
         if let Some(outer) = &outer
             && (VERSION_STORES.iter().any(|name| entry.file_name() == *name)
@@ -148,7 +148,7 @@ impl<'a> Walk<'a> {
     }
 
     fn admits(&self, entry: &DirEntry, around: Option<&Folder>, glob: Option<&Glob>) -> bool {
-        let (policy, path) = (&self.call.bench.policy, entry.path());
+        let (policy, path) = (&self.call.session.policy, entry.path());
         let is_ignored = || around.is_some_and(|folder| folder.ignores.hide(path, false));
         if !entry.file_type().is_some_and(|kind| kind.is_file())
             || glob.is_some_and(|glob| glob.excludes(path, false))

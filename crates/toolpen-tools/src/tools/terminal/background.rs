@@ -41,7 +41,7 @@ pub(super) fn start(
         notify_on_complete: args.notify_on_complete,
         watch_patterns: args.patterns(),
     };
-    let job = call.bench.shell.jobs.start(launch, call.bench).map_err(|error| match error {
+    let job = call.session.shell.jobs.start(launch, call.session).map_err(|error| match error {
         StartError::Spawn(error) => failed(&error, &context),
         StartError::TooMany => refused(&error.to_string()),
     })?;

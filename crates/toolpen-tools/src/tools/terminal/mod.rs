@@ -21,8 +21,8 @@ use crate::{
     call::Call,
     outcome::{Failure, Outcome},
     shell::{
-        Bash, Cap, Context, Ending, FullOutput, SpareBash, Stream, Terms, Touches, Transcript, Use,
-        adapt_to_pty, add_command_paths, empty_input, watch,
+        Bash, Cap, Context, Ending, FullOutput, SpareBash, StartConditions, Stream, Touches,
+        Transcript, Use, adapt_to_pty, add_command_paths, empty_input, watch,
     },
 };
 
@@ -103,19 +103,19 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
         Some(workdir) => {
             let folder = toolpen_policy::resolve(&call.absolute(workdir));
             touched.add(&folder, Use::Named);
-            let verdict = call.bench.policy.check(Access::Read, Target::folder(&folder));
+            let verdict = call.session.policy.check(Access::Read, Target::folder(&folder));
             verdict.map_err(|denial| not_run(denial.into(), "blocked"))?;
             folder
         }
         None => call.cwd(),
     };
-    let shell = &call.bench.shell;
+    let shell = &call.session.shell;
     let mut before = shell.context(cwd);
     if args.pty {
         adapt_to_pty(&mut before);
     }
     // `pgrep python` must not find it.
-    call.bench.spare_python.retire().into_iter().for_each(SparePython::end);
+    call.session.spare_python.retire().into_iter().for_each(SparePython::end);
     if args.background {
         return background::start(args, before, call, touched);
     }
@@ -140,7 +140,7 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
         output: &output.text,
         failed: matches!(ending, Ending::Exited(Exit::Code(1..))),
     };
-    let blocked = blocked::explain(&attempt, call.bench);
+    let blocked = blocked::explain(&attempt, call.session);
     shell.leftovers.warn(call);
     touched.add(&after.as_ref().unwrap_or(&before).cwd, Use::Named);
     if let Some(mut after) = after {
@@ -161,9 +161,9 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
 }
 
 fn timeout_seconds(args: &Args, call: &Call) -> Result<u64, Failure> {
-    let longest = call.bench.settings.max_foreground_timeout;
+    let longest = call.session.settings.max_foreground_timeout;
     match args.timeout.filter(|_| !args.background) {
-        None => Ok(call.bench.settings.terminal_timeout),
+        None => Ok(call.session.settings.terminal_timeout),
         Some(seconds) if (1..=longest).contains(&seconds) => Ok(seconds),
         Some(seconds) => Err(Failure::new(format!(
             "`timeout` is {seconds}, but must be from 1 to {longest} seconds; \
@@ -193,8 +193,9 @@ fn execute(
     touched: &mut Touches,
 ) -> Result<(Ending, Stream, Option<Context>), SpawnError> {
     let (program, command) = (find_bash(call)?, &args.command);
-    let cap = Cap::Chars(call.bench.settings.max_output_chars);
-    let spare = (!args.pty).then(|| call.bench.spare_bash.take(&Terms::new(program, context)));
+    let cap = Cap::Chars(call.session.settings.max_output_chars);
+    let spare =
+        (!args.pty).then(|| call.session.spare_bash.take(&StartConditions::new(program, context)));
     // Our copy of a terminal stays open: closing its last one would hang up on the command.
     let (mut bash, mut stream, _input) = match spare.flatten().and_then(|it| it.run(command)) {
         Some((bash, stream)) => (bash, stream, None),
@@ -211,11 +212,13 @@ fn execute(
         }
     };
     let program = program.to_owned();
-    call.after_reply(move |bench| {
-        let terms = Terms::new(&program, &bench.shell.current());
-        bench.spare_bash.refill(terms, bench, |terms| SpareBash::start(terms, cap).ok());
+    call.after_reply(move |session| {
+        let conditions = StartConditions::new(&program, &session.shell.current());
+        session
+            .spare_bash
+            .refill(conditions, session, |conditions| SpareBash::start(conditions, cap).ok());
     });
-    stream.keep_whole(Transcript::new(call.bench));
+    stream.keep_whole(Transcript::new(call.session));
     // While bash is at work.
     add_command_paths(command, context, touched);
     let timeout = Duration::from_secs(seconds);
@@ -226,7 +229,7 @@ fn execute(
 
 fn find_bash<'a>(call: &Call<'a>) -> Result<&'a Path, SpawnError> {
     let missing = || std::io::Error::other("it is not on the session's PATH; install it there");
-    call.bench.shell.bash().ok_or_else(|| SpawnError::Execute(missing()))
+    call.session.shell.bash().ok_or_else(|| SpawnError::Execute(missing()))
 }
 
 /// A call with its own `workdir` moves neither the session's directory nor the target of `cd -`.

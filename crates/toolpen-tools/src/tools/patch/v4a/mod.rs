@@ -18,7 +18,7 @@ use self::parse::{Action, Operation};
 use super::{diff, lacks, matching::Strategy, unreadable};
 use crate::{
     call::Call,
-    files::{AccessError, Batch, Document, Lint, NOT_TEXT, Use, real_name},
+    files::{AccessError, Batch, ChangeKind, Document, Lint, NOT_TEXT, real_name},
     outcome::Failure,
 };
 
@@ -69,11 +69,12 @@ pub(super) fn run(call: &Call, patch: &str, touched: &mut Vec<PathBuf>) -> Resul
     draft.commit()
 }
 
-fn uses<'a>(operation: &Operation<'a>) -> impl Iterator<Item = (&'a str, Use)> {
+fn uses<'a>(operation: &Operation<'a>) -> impl Iterator<Item = (&'a str, ChangeKind)> {
     let edits = matches!(&operation.action, Action::Update(hunks) if !hunks.is_empty());
-    let content = edits.then_some((operation.path, Use::Content));
-    let name = (!edits || operation.move_to.is_some()).then_some((operation.path, Use::Name));
-    [content, name, operation.move_to.map(|to| (to, Use::Name))].into_iter().flatten()
+    let content = edits.then_some((operation.path, ChangeKind::Content));
+    let name =
+        (!edits || operation.move_to.is_some()).then_some((operation.path, ChangeKind::Name));
+    [content, name, operation.move_to.map(|to| (to, ChangeKind::Name))].into_iter().flatten()
 }
 
 /// The patch so far, in memory.
@@ -162,7 +163,7 @@ impl<'a> Draft<'a> {
     /// Adds to the diff, unless that is sure to be cut before here.
     fn show(&mut self, part: impl FnOnce() -> String) {
         if self.output.diff.len() / char::MAX.len_utf8()
-            <= self.call.bench.settings.max_output_chars
+            <= self.call.session.settings.max_output_chars
         {
             self.output.diff.push_str(&part());
         }
@@ -180,7 +181,7 @@ impl<'a> Draft<'a> {
         if let [only] = &output.files_modified[..] {
             output.resolved_path = Some(only.clone());
         }
-        let diff = diff::capped(output.diff, call.bench.settings.max_output_chars);
+        let diff = diff::capped(output.diff, call.session.settings.max_output_chars);
         Ok(Output { success: true, diff, ..output })
     }
 }

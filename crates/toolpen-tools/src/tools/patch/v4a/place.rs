@@ -34,12 +34,12 @@ pub(super) struct Place {
 }
 
 /// Lines with a break on either side, so that a substring fenced alike can only be whole lines.
-struct Fenced {
+struct DelimitedLines {
     text: String,
     breaks: Vec<usize>,
 }
 
-impl Fenced {
+impl DelimitedLines {
     fn new<'a>(lines: impl Iterator<Item = &'a str>, strategy: Strategy) -> Self {
         let (mut text, mut breaks) = (String::from("\n"), vec![0]);
         for line in lines {
@@ -65,7 +65,7 @@ impl Fenced {
 
 struct Search<'a> {
     lines: &'a [Line<'a>],
-    views: [OnceCell<Fenced>; Strategy::UnicodeNormalized as usize + 1],
+    views: [OnceCell<DelimitedLines>; Strategy::UnicodeNormalized as usize + 1],
 }
 
 /// Puts each hunk as early as it can go. If one could also go later, that is an error.
@@ -110,8 +110,8 @@ pub(super) fn place_all(text: &str, lines: &[Line], hunks: &[Hunk]) -> Result<Ve
 }
 
 impl Search<'_> {
-    fn view(&self, strategy: Strategy) -> &Fenced {
-        let build = || Fenced::new(self.lines.iter().map(|line| line.body), strategy);
+    fn view(&self, strategy: Strategy) -> &DelimitedLines {
+        let build = || DelimitedLines::new(self.lines.iter().map(|line| line.body), strategy);
         self.views[strategy as usize].get_or_init(build)
     }
 
@@ -143,7 +143,7 @@ impl Search<'_> {
             // The hinted line may be one of the hunk's own.
             let from = from.max(below_hints.saturating_sub(height));
             let from = if hunk.is_at_end { from.max(last) } else { from };
-            self.view(strategy).find(&Fenced::new(hunk.old(), strategy).text, from)?
+            self.view(strategy).find(&DelimitedLines::new(hunk.old(), strategy).text, from)?
         } else if hunk.is_at_end || hunk.hints.is_empty() {
             last
         } else if hints.len() < hunk.hints.len() {
@@ -165,7 +165,7 @@ impl Search<'_> {
                  hunk before it; add context lines"
             );
         }
-        let anywhere = |&it| self.view(it).find(&Fenced::new(hunk.old(), it).text, 0);
+        let anywhere = |&it| self.view(it).find(&DelimitedLines::new(hunk.old(), it).text, 0);
         match STRATEGIES.iter().find_map(anywhere) {
             Some(line) => format!(
                 "hunk {number} fits at line {}, but must come below its `@@` hints and the hunk \

@@ -23,13 +23,13 @@ pub(super) enum Knowledge {
 }
 
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct ReadHistory {
     hasher: RandomState,
     /// The newer generation and the older, from a path's hash to its version's.
     generations: Mutex<[HashMap<u64, (u64, Knowledge)>; 2]>,
 }
 
-impl Seen {
+impl ReadHistory {
     pub(super) fn note(&self, real_path: &Path, metadata: &Metadata, knowledge: Knowledge) {
         let mut generations = self.generations.lock();
         let [newer, older] = &mut *generations;

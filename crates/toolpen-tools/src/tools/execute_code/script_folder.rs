@@ -19,13 +19,13 @@ const REPORT_FILE: &str = "opened";
 const MODULES: &str = "modules";
 
 /// Dropping it deletes the folder.
-pub(super) struct Stage {
+pub(super) struct ScriptFolder {
     folder: TempDir,
     pub report: Report,
     pub mailbox: Mailbox,
 }
 
-impl Stage {
+impl ScriptFolder {
     pub(super) fn new(scratch: &Path) -> io::Result<Self> {
         // A command may have emptied /tmp.
         DirBuilder::new().recursive(true).mode(0o700).create(scratch)?;
@@ -39,7 +39,7 @@ impl Stage {
         Ok(Self { folder, report, mailbox })
     }
 
-    /// Saves the script. It fails if a command has emptied the stage meanwhile.
+    /// Saves the script. It fails if a command has emptied the folder meanwhile.
     pub(super) fn put(&self, code: &str) -> io::Result<()> {
         let path = |name| self.folder.path().join(name);
         fs::metadata(path(MODULES).join("hermes_tools.py"))?;

@@ -29,7 +29,7 @@ const DEFAULT_WORKSPACE: &str = ".default";
 /// All that a client may choose. The policy and the backend are the operator's.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Choice {
+pub(super) struct SessionChoice {
     /// A folder directly under the server's root. By default, the server's own workspace.
     workspace: Option<String>,
     /// Make that folder if it is missing.
@@ -38,7 +38,7 @@ pub(super) struct Choice {
     cwd: Option<String>,
 }
 
-pub(super) struct Pen {
+pub(super) struct PooledSession {
     pub handle: String,
     pub session: Session,
     /// How many requests are under way, or `None` once the session is closing.
@@ -46,10 +46,10 @@ pub(super) struct Pen {
 }
 
 /// Keeps a session from idling out while a request uses it.
-pub(super) struct InUse(pub Arc<Pen>);
+pub(super) struct InUse(pub Arc<PooledSession>);
 
-pub(super) struct Pens {
-    pub default: Arc<Pen>,
+pub(super) struct SessionPool {
+    pub default: Arc<PooledSession>,
     options: Options,
     policy: Policy,
     root: Option<PathBuf>,
@@ -57,10 +57,10 @@ pub(super) struct Pens {
     most: u32,
     /// One is held from before a session starts until its processes are gone.
     places: Arc<Semaphore>,
-    by_handle: Mutex<HashMap<String, (Arc<Pen>, OwnedSemaphorePermit)>>,
+    by_handle: Mutex<HashMap<String, (Arc<PooledSession>, OwnedSemaphorePermit)>>,
 }
 
-impl Pens {
+impl SessionPool {
     pub(super) async fn start(options: &Options, args: &McpArgs) -> Result<Arc<Self>, Fatal> {
         let real = |root: &PathBuf| {
             let real = root.join(".").canonicalize();
@@ -78,7 +78,7 @@ impl Pens {
         }
         let config = options.resolve()?;
         Ok(Arc::new(Self {
-            default: Pen::open(&config).await?,
+            default: PooledSession::open(&config).await?,
             options,
             policy: config.policy().clone(),
             root,
@@ -89,21 +89,24 @@ impl Pens {
         }))
     }
 
-    pub(super) async fn open(self: &Arc<Self>, choice: Choice) -> Result<Arc<Pen>, String> {
+    pub(super) async fn open(
+        self: &Arc<Self>,
+        choice: SessionChoice,
+    ) -> Result<Arc<PooledSession>, String> {
         let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
             let remedy = "close one, or have the operator raise --max-sessions";
             format!("the server's {} sessions are all in use; {remedy}", self.most)
         })?;
         let config = self.terms(choice)?;
-        let pen = Pen::open(&config).await.map_err(|error| error.to_string())?;
-        self.by_handle.lock().insert(pen.handle.clone(), (Arc::clone(&pen), place));
-        tokio::spawn(Arc::clone(self).close_when_idle(Arc::clone(&pen)));
-        Ok(pen)
+        let pooled = PooledSession::open(&config).await.map_err(|error| error.to_string())?;
+        self.by_handle.lock().insert(pooled.handle.clone(), (Arc::clone(&pooled), place));
+        tokio::spawn(Arc::clone(self).close_when_idle(Arc::clone(&pooled)));
+        Ok(pooled)
     }
 
     pub(super) fn find(&self, handle: &str) -> Result<InUse, String> {
-        let pen = self.by_handle.lock().get(handle).map(|(pen, _)| Arc::clone(pen));
-        pen.map(InUse::new).ok_or_else(|| {
+        let pooled = self.by_handle.lock().get(handle).map(|(pooled, _)| Arc::clone(pooled));
+        pooled.map(InUse::new).ok_or_else(|| {
             let seconds = self.idle_timeout.as_secs();
             format!(
                 "no session has that handle: it is mistyped, was closed, or was idle for {seconds} s; open a new one"
@@ -113,10 +116,10 @@ impl Pens {
 
     /// Returns once its processes are gone, even if the caller does not wait.
     pub(super) async fn close(&self, handle: &str) {
-        let Some((pen, place)) = self.by_handle.lock().remove(handle) else { return };
-        pen.requests.send_replace(None);
+        let Some((pooled, place)) = self.by_handle.lock().remove(handle) else { return };
+        pooled.requests.send_replace(None);
         let closing = tokio::spawn(async move {
-            pen.session.close().await;
+            pooled.session.close().await;
             drop(place);
         });
         let _ = closing.await;
@@ -129,8 +132,8 @@ impl Pens {
         tokio::join!(self.default.session.close(), others);
     }
 
-    async fn close_when_idle(self: Arc<Self>, pen: Arc<Pen>) {
-        let mut requests = pen.requests.subscribe();
+    async fn close_when_idle(self: Arc<Self>, pooled: Arc<PooledSession>) {
+        let mut requests = pooled.requests.subscribe();
         loop {
             let under_way = *requests.borrow_and_update();
             match under_way {
@@ -140,10 +143,13 @@ impl Pens {
                 Some(_) => _ = requests.changed().await,
             }
         }
-        self.close(&pen.handle).await;
+        self.close(&pooled.handle).await;
     }
 
-    fn terms(&self, Choice { workspace, create, cwd }: Choice) -> Result<Config, String> {
+    fn terms(
+        &self,
+        SessionChoice { workspace, create, cwd }: SessionChoice,
+    ) -> Result<Config, String> {
         let mut options = self.options.clone();
         let chosen = workspace.map(|name| self.workspace(&name, create)).transpose()?;
         let workspace = chosen.as_deref().unwrap_or(self.policy.workspace());
@@ -197,7 +203,7 @@ fn is_real_folder(path: &Path, create: bool) -> io::Result<()> {
     }
 }
 
-impl Pen {
+impl PooledSession {
     async fn open(config: &Config) -> Result<Arc<Self>, Fatal> {
         let (handle, requests) = (unguessable()?, watch::Sender::new(Some(0)));
         Ok(Arc::new(Self { handle, session: Session::open(config).await?, requests }))
@@ -209,9 +215,9 @@ impl Pen {
 }
 
 impl InUse {
-    pub(super) fn new(pen: Arc<Pen>) -> Self {
-        pen.requests.send_modify(|count| *count = count.map(|count| count + 1));
-        Self(pen)
+    pub(super) fn new(pooled: Arc<PooledSession>) -> Self {
+        pooled.requests.send_modify(|count| *count = count.map(|count| count + 1));
+        Self(pooled)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     tools::SparePython,
 };
 
-pub(crate) struct Workbench {
+pub(crate) struct SessionState {
     /// Already adapted to the backend: on `local`, only its denies and protects refuse.
     pub policy: Policy,
     pub settings: Settings,

@@ -26,16 +26,16 @@ use crate::{
 /// Threads that stay when there is nothing to do: one to take a call, one to listen meanwhile.
 const IDLE_THREADS: usize = 2;
 
-pub(super) struct Crew {
+pub(super) struct ThreadPool {
     worker: Worker,
     inbox: Inbox,
     running: Mutex<HashMap<u64, Arc<Cancel>>>,
     idle_threads: AtomicUsize,
 }
 
-type Assignment = (u64, Job, nix::Result<Arc<Cancel>>);
+type AcceptedJob = (u64, Job, nix::Result<Arc<Cancel>>);
 
-impl Crew {
+impl ThreadPool {
     pub(super) fn new(worker: Worker, inbox: Inbox) -> Arc<Self> {
         Arc::new(Self { worker, inbox, running: Mutex::default(), idle_threads: 1.into() })
     }
@@ -47,7 +47,7 @@ impl Crew {
             if self.idle_threads.fetch_sub(1, Relaxed) == 1 {
                 self.add_thread();
             }
-            let (reply, chores) = match cancel {
+            let (reply, deferred) = match cancel {
                 Ok(cancel) => catch_unwind(AssertUnwindSafe(|| self.worker.work(id, job, &cancel)))
                     .unwrap_or_else(|panic| failed(&crash_report(&*panic))),
                 Err(error) => failed(&format!("the worker cannot take another call: {error}")),
@@ -55,7 +55,7 @@ impl Crew {
             self.running.lock().remove(&id);
             let stays = self.idle_threads.fetch_add(1, Relaxed) < IDLE_THREADS;
             self.send(Reply { id, ..reply });
-            chores.into_iter().for_each(|chore| chore(&self.worker.bench));
+            deferred.into_iter().for_each(|task| task(&self.worker.session));
             let one_fewer = |idle: usize| (idle > IDLE_THREADS).then(|| idle - 1);
             if !stays && self.idle_threads.try_update(Relaxed, Relaxed, one_fewer).is_ok() {
                 return;
@@ -65,17 +65,17 @@ impl Crew {
 
     fn add_thread(self: &Arc<Self>) {
         self.idle_threads.fetch_add(1, Relaxed);
-        let crew = Arc::clone(self);
-        if thread::Builder::new().spawn(move || crew.serve()).is_err() {
+        let pool = Arc::clone(self);
+        if thread::Builder::new().spawn(move || pool.serve()).is_err() {
             // Requests then wait their turn.
             self.idle_threads.fetch_sub(1, Relaxed);
         }
     }
 
-    fn next_job(&self) -> Assignment {
+    fn next_job(&self) -> AcceptedJob {
         loop {
             match self.inbox.take(|request| self.sort(request)) {
-                Ok(Some(assignment)) => return assignment,
+                Ok(Some(accepted)) => return accepted,
                 Ok(None) => {}
                 Err(_) => {
                     self.running.lock().values().for_each(|cancel| cancel.request());
@@ -87,7 +87,7 @@ impl Crew {
     }
 
     /// Deals at once with a request that is not a job.
-    fn sort(&self, request: Request) -> Option<Assignment> {
+    fn sort(&self, request: Request) -> Option<AcceptedJob> {
         match request {
             Request::Start { id, job } => {
                 let cancel = Cancel::new().map(Arc::new);

@@ -18,13 +18,13 @@ use super::pty;
 /// More than a terminal can hold unread.
 const PTY_BYTES: usize = 128 * 1024;
 
-pub(super) struct Outlet {
+pub(super) struct OutputReader {
     /// Gone once every writer has closed it.
     file: Option<File>,
     pub is_pty: bool,
 }
 
-impl Outlet {
+impl OutputReader {
     pub(super) fn pipe() -> io::Result<(Self, PipeWriter)> {
         let (reader, writer) = io::pipe()?;
         Ok((Self { file: Some(OwnedFd::from(reader).into()), is_pty: false }, writer))
