@@ -2,11 +2,8 @@
 #![no_main]
 
 use serde::{Serialize, de::DeserializeOwned};
-use toolpen_sandbox::frame;
-use toolpen_tools::{
-    catalog::TOOLS,
-    protocol::{Message, Request, Started},
-};
+use toolpen_protocol::{Message, Request, frame, tools::SIGNATURES};
+use toolpen_tools::Started;
 
 /// What is accepted is taken whole, and can be sent on.
 fn read<T: DeserializeOwned + Serialize>(stream: &[u8]) -> Option<T> {
@@ -24,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         read::<Started>(stream);
         read::<Request>(stream);
         let Some(Message::Subcall(subcall)) = read(stream) else { continue };
-        for tool in TOOLS.iter().map(|tool| &tool.signature) {
+        for tool in &SIGNATURES {
             if let Ok(valid) = tool.validate(subcall.arguments.clone()) {
                 tool.ignored(&valid);
                 assert_eq!(tool.validate(valid.clone().into()), Ok(valid));

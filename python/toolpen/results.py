@@ -97,6 +97,7 @@ class PatchResult(Result, total=False):
     files_modified: list[str]
     files_created: list[str]
     files_deleted: list[str]
+    similar_files: list[str]
     lint: dict[str, Any]
 
 

@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use toolpen_tools::protocol::WORKER_ARGUMENT;
+use toolpen_protocol::WORKER_ARGUMENT;
 
 use crate::Error;
 

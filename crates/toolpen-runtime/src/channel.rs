@@ -17,8 +17,8 @@ use tokio::{
     sync::{mpsc, watch},
 };
 use toolpen_context::RuleFile;
-use toolpen_sandbox::frame;
-use toolpen_tools::protocol::{Job, Message, Notice, Reply, Request, Setup, Subcall};
+use toolpen_protocol::{Job, Message, Notice, Reply, Request, Subcall, frame};
+use toolpen_tools::Setup;
 
 use crate::{
     Error,
@@ -69,8 +69,8 @@ pub(crate) enum Event {
 }
 
 impl Channel {
-    /// Starts the worker, and waits until it is set up. What this host lacks is said on standard
-    /// error, and in the first result.
+    /// Starts the worker, and waits until it is set up. What this host lacks is said in a warning,
+    /// and in the first result.
     pub(crate) async fn open(setup: &mut Setup) -> Result<(Self, Plan), Error> {
         let (channel, network) = Self::open_quietly(setup).await?;
         if setup.confined {

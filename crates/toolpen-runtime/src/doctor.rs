@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 use toolpen_policy::Guarantee;
+use toolpen_protocol::{Job, Object};
 use toolpen_sandbox::{Gap, Step, has_process_ceiling};
-use toolpen_tools::{
-    catalog::Object,
-    protocol::{Job, Setup},
-};
+use toolpen_tools::Setup;
 
 use crate::{Error, Options, channel::Channel};
 

@@ -50,5 +50,6 @@ pub use session::Session;
 pub use todo::TodoList;
 pub use tool_spec::ToolSpec;
 pub use toolpen_context::StartupContext;
+pub use toolpen_protocol::Notice;
 pub use toolpen_sandbox::Gap;
-pub use toolpen_tools::protocol::Notice;
+pub use warn::set_warning_handler;

@@ -7,9 +7,9 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use toolpen_policy::Policy;
-use toolpen_tools::{
-    catalog::{Object, Signature, TOOLS},
-    protocol::{Job, Reply, Request, Subcall, add_blocked},
+use toolpen_protocol::{
+    Job, Object, Reply, Request, Signature, Subcall, add_blocked,
+    tools::{SIGNATURES, todo},
 };
 
 use crate::{
@@ -17,7 +17,6 @@ use crate::{
     audit::{LoggedCall, Outcome},
     channel::{Backlog, Channel, Event},
     network::{Reach, Recorder, Setback, fetch_pages},
-    todo::TODO,
 };
 
 /// Calls that run at once. Further ones wait their turn.
@@ -51,7 +50,7 @@ impl Pipeline {
 
     /// The tools that the policy leaves to the agent.
     pub(crate) fn tools(&self) -> impl Iterator<Item = &'static Signature> {
-        signatures().filter(|tool| self.policy.check_tool(tool.name).is_ok())
+        SIGNATURES.iter().filter(|tool| self.policy.check_tool(tool.name).is_ok())
     }
 
     pub(crate) fn todos(&self) -> MutexGuard<'_, TodoList> {
@@ -68,7 +67,7 @@ impl Pipeline {
             Err(refusal) => return self.deliver(entry, None, *refusal),
         };
         let ignored = tool.ignored(&arguments);
-        let mut reply = if tool.name == TODO.name {
+        let mut reply = if tool.name == todo::NAME {
             self.todo(&arguments)
         } else {
             self.run_tool(tool.name, arguments, entry.id).await
@@ -160,7 +159,7 @@ impl Pipeline {
         arguments: Value,
     ) -> Result<(&'static Signature, Object), Box<Reply>> {
         let name = canonical(name);
-        let tool = signatures().find(|tool| tool.name == name).ok_or_else(|| {
+        let tool = SIGNATURES.iter().find(|tool| tool.name == name).ok_or_else(|| {
             let (name, known) =
                 (&name[..name.floor_char_boundary(60)], self.tools().map(|it| it.name));
             failure(format!(
@@ -223,10 +222,6 @@ fn canonical(name: &str) -> &str {
 fn record(entry: LoggedCall, tool: Option<&str>, reply: &mut Reply) {
     let Reply { result, touched, rules, reports, warnings, .. } = reply;
     warnings.extend(entry.finish(&Outcome { tool, result, touched, rules, reports }).err());
-}
-
-fn signatures() -> impl Iterator<Item = &'static Signature> {
-    TOOLS.iter().map(|tool| &tool.signature).chain([&TODO])
 }
 
 fn with_warnings(Reply { mut result, warnings, .. }: Reply) -> Object {

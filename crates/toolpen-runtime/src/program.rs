@@ -4,8 +4,9 @@ use std::ffi::OsString;
 
 use serde_json::json;
 use toolpen_policy::text::tell;
+use toolpen_protocol::Object;
 use toolpen_sandbox::{Program, Running};
-use toolpen_tools::{catalog::Object, explain_program, paths_of_program, protocol::Setup};
+use toolpen_tools::{Setup, explain_program, paths_of_program};
 
 use crate::{
     Config, Error,

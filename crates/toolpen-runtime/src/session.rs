@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 use toolpen_context::StartupContext;
 use toolpen_policy::NetworkMode;
-use toolpen_tools::protocol::{Job, Notice, Setup};
+use toolpen_protocol::{Job, Notice};
+use toolpen_tools::Setup;
 
 use crate::{
     Config, Error, TodoList, ToolSpec,

@@ -3,16 +3,36 @@
 use std::{
     collections::BTreeSet,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
 };
 
 use parking_lot::Mutex;
 use toolpen_policy::text::tell;
 
+type Handler = Arc<dyn Fn(&str) + Send + Sync>;
+
+static HANDLER: Mutex<Option<Handler>> = Mutex::new(None);
+
+/// Sends the warnings of a session's start to `handler`, in place of standard error.
+///
+/// They say, for example, that the backend is `local`, or which guarantees this host lacks. Each
+/// text is given once in a process. The handler runs on the thread that opens the session, so it
+/// should not block. A later call replaces it.
+///
+/// ```
+/// toolpen_runtime::set_warning_handler(|warning| println!("sandbox: {warning}"));
+/// ```
+pub fn set_warning_handler(handler: impl Fn(&str) + Send + Sync + 'static) {
+    *HANDLER.lock() = Some(Arc::new(handler));
+}
+
 /// Says `text` once in this process. A server that said it for every session would fill a standard
 /// error that nobody reads, and then stall.
 pub(crate) fn warn_once(text: &str) {
     static SAID: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
-    if SAID.lock().insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(text)) {
-        tell(text);
+    let is_new = SAID.lock().insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(text));
+    let handler = HANDLER.lock().clone();
+    if is_new {
+        handler.map_or_else(|| tell(text), |handler| handler(text));
     }
 }

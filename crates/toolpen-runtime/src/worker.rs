@@ -14,8 +14,9 @@ use tokio::{
     process::{Child, Command},
     time::timeout,
 };
-use toolpen_sandbox::{Findings, frame};
-use toolpen_tools::protocol::{Setup, Started, WORKER_ARGUMENT};
+use toolpen_protocol::{WORKER_ARGUMENT, frame};
+use toolpen_sandbox::Findings;
+use toolpen_tools::{Setup, Started};
 
 use crate::{Error, backend::worker_program};
 

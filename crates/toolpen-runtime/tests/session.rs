@@ -1,6 +1,6 @@
 //! The Rust API, in a program that is its own worker. That takes its own `main`, so no harness.
 
-use std::{thread, time::Duration};
+use std::{sync::mpsc, thread, time::Duration};
 
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
@@ -9,6 +9,8 @@ use toolpen_runtime::{Backend, Options, Session};
 fn main() {
     toolpen_runtime::serve_if_worker();
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+    let (sender, warnings) = mpsc::channel();
+    toolpen_runtime::set_warning_handler(move |warning| sender.send(warning.to_owned()).unwrap());
     let tests = [a_session_outlives_the_thread_that_opened_it, dropping_a_call_ends_its_command];
     for backend in [Backend::Local, Backend::Sandbox] {
         for test in tests {
@@ -20,6 +22,9 @@ fn main() {
             test(&runtime, &options);
         }
     }
+    let about_local: Vec<_> =
+        warnings.try_iter().filter(|it| it.contains("local backend")).collect();
+    assert_eq!(about_local.len(), 1, "two local sessions give the handler one warning");
 }
 
 fn a_session_outlives_the_thread_that_opened_it(runtime: &Runtime, options: &Options) {

@@ -8,7 +8,6 @@
 //! This is the only crate of toolpen with `unsafe` code.
 #![allow(unsafe_code)]
 
-pub mod frame;
 pub mod process;
 
 mod cache_folder;
@@ -23,6 +22,8 @@ mod limits;
 mod root;
 mod run;
 mod sys;
+
+use toolpen_protocol::frame;
 
 pub use cache_folder::{CacheFolder, folder_name_for};
 pub use error::{SetupError, Step};

@@ -1,23 +1,15 @@
 //! One running call: its session, its cancellation, and its warnings.
 
 use std::{
-    os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use nix::sys::eventfd::{EfdFlags, EventFd};
 use parking_lot::Mutex;
-
 use serde_json::Value;
+use toolpen_protocol::{Message, Object, Subcall};
 
-use crate::{
-    catalog::Object,
-    host::Host,
-    outcome::Failure,
-    protocol::{Message, Subcall},
-    session_state::SessionState,
-};
+use crate::{cancel::Cancel, host::Host, outcome::Failure, session_state::SessionState};
 
 /// Work that can wait until a call has been answered.
 pub(crate) type DeferredTask = Box<dyn FnOnce(&SessionState) + Send>;
@@ -98,34 +90,5 @@ impl<'a> Call<'a> {
             Err(_) if path.starts_with('/') => path.into(),
             Err(_) => self.cwd().join(path),
         }
-    }
-}
-
-/// Set once the caller has given up. Its descriptor then polls as readable.
-pub(crate) struct Cancel {
-    requested: AtomicBool,
-    event: EventFd,
-}
-
-impl Cancel {
-    pub(crate) fn new() -> nix::Result<Self> {
-        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?;
-        Ok(Self { requested: AtomicBool::new(false), event })
-    }
-
-    pub(crate) fn request(&self) {
-        self.requested.store(true, Ordering::Relaxed);
-        // Only an overflowing counter can refuse the write, and that one is readable already.
-        let _ = self.event.write(1);
-    }
-
-    pub(crate) fn is_requested(&self) -> bool {
-        self.requested.load(Ordering::Relaxed)
-    }
-}
-
-impl AsFd for Cancel {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.event.as_fd()
     }
 }

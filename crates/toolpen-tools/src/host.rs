@@ -12,12 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use toolpen_sandbox::frame;
-
-use crate::{
-    catalog::Object,
-    protocol::{Message, Notice},
-};
+use toolpen_protocol::{Message, Notice, Object, frame};
 
 /// The sending half of the line to the host.
 pub(crate) struct Host {

@@ -1,29 +1,28 @@
-//! Each tool's arguments, result and work, and the worker process that runs them.
+//! The work of each tool, and the worker process that runs them.
 //!
-//! The host side uses [`catalog`] to describe and validate a call, and [`protocol`] to send it.
-//! The other end is [`worker::main`], which is the same code on both backends.
+//! The host starts a process that calls [`worker::main`], and sends it a [`Setup`]. The worker is the
+//! same code on both backends. The tools' arguments and results are in `toolpen_protocol`.
 #![forbid(unsafe_code)]
 
-pub mod catalog;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-pub mod probe;
-pub mod protocol;
 pub mod worker;
 
-mod arguments;
 mod blocked;
 mod call;
+mod cancel;
+mod catalog;
 mod files;
 mod host;
 mod outcome;
 mod policy_files;
+mod probe;
 mod references;
 mod session_state;
-mod settings;
+mod setup;
 mod shell;
 mod tools;
 
 pub use blocked::{explain_program, paths_of_program};
 pub use policy_files::PolicyFiles;
-pub use settings::{CodeMode, Settings};
+pub use setup::{Setup, Started};

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 use toolpen_policy::Denial;
+use toolpen_protocol::{Object, to_object};
 
 /// The end of one call. There is no default: a tool cannot compile without naming `touched`.
 pub(crate) struct Outcome<T> {
@@ -15,7 +16,7 @@ pub(crate) struct Outcome<T> {
 
 impl<T: Serialize> Outcome<T> {
     /// The result object, and what was touched.
-    pub(crate) fn into_parts(self) -> (Map<String, Value>, Vec<PathBuf>) {
+    pub(crate) fn into_parts(self) -> (Object, Vec<PathBuf>) {
         let result = self.result.and_then(|output| match serde_json::to_value(output) {
             Ok(Value::Object(result)) => Ok(result),
             Ok(_) => Err(Failure::new("the result is not an object; this is a bug in toolpen")),
@@ -28,27 +29,28 @@ impl<T: Serialize> Outcome<T> {
 /// A failed call: the `error` text, and the keys that stand beside it.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    keys: Box<Map<String, Value>>,
+    keys: Box<Object>,
 }
 
 impl Failure {
     /// `message` says what failed, why, and what to send instead.
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { keys: Box::default() }.with("error", message.into())
+        Self { keys: Box::new(Object::from_iter([("error".to_owned(), message.into().into())])) }
     }
 
-    pub(crate) fn with(mut self, key: &str, value: impl Serialize) -> Self {
-        self.keys.insert(key.to_owned(), serde_json::to_value(value).unwrap_or_default());
+    /// Adds the fields of `keys`, which is the tool's `Failed`.
+    pub(crate) fn with(mut self, keys: impl Serialize) -> Self {
+        self.keys.extend(to_object(keys));
         self
     }
 
-    pub(crate) fn into_keys(self) -> Map<String, Value> {
+    pub(crate) fn into_keys(self) -> Object {
         *self.keys
     }
 }
 
 impl From<Denial> for Failure {
     fn from(denial: Denial) -> Self {
-        Self::new(denial.to_string()).with("denied", denial)
+        Self::new(denial.to_string()).with(json!({ "denied": denial }))
     }
 }

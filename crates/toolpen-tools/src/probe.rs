@@ -3,11 +3,9 @@
 //! They read no content, create nothing that has a name, and open only files and folders.
 
 use std::{
-    ffi::OsString,
-    fs::{self, Metadata},
+    fs,
     io::{BufRead, BufReader, Read, Write},
     net::{Ipv4Addr, TcpStream},
-    os::unix::fs::MetadataExt,
     path::Path,
     time::Duration,
 };
@@ -16,86 +14,18 @@ use rustix::{
     fs::{Access, Mode, OFlags, access, open, statfs},
     io::Errno,
 };
-use serde::{Deserialize, Serialize};
+use toolpen_protocol::probe::{Answer, Attempt, Question, Sight};
 
 const OVERLAYFS_MAGIC: i128 = 0x794c_7630;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REPLY_BYTES: u64 = 256;
 
-/// What to try.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Question {
-    /// Each is tried for reading and for writing.
-    pub paths: Vec<OsString>,
-    /// Where the asker itself listens, on the host's loopback.
-    pub port: Option<u16>,
-    /// Ports on the loopback that the asker serves, each with what to send there.
-    pub requests: Vec<(u16, String)>,
-}
-
-/// What the kernel said.
-#[derive(Default, Deserialize, Serialize)]
-pub struct Answer {
-    /// One for each path; `None` where nothing can be seen.
-    pub sights: Vec<Option<Sight>>,
-    /// Whether the port took a connection.
-    pub connected: bool,
-    /// The first line of the reply to each request; empty where there was none.
-    pub replies: Vec<String>,
-}
-
-/// What stands at a path, and what could be done to it.
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Sight {
-    /// Which file it is.
-    pub identity: Identity,
-    /// Whether it is on an overlay, which numbers files in its own way.
-    pub is_on_overlay: bool,
-    /// Opening it to read or list.
-    pub read: Attempt,
-    /// Opening it to write, or making a file in it.
-    pub write: Attempt,
-}
-
-/// What tells a file from one that stands in for it.
-#[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Identity {
-    /// Its device and inode.
-    pub node: (u64, u64),
-    /// Its size, and the seconds and nanoseconds of its last change.
-    pub version: (u64, i64, i64),
-}
-
-impl From<&Metadata> for Identity {
-    fn from(it: &Metadata) -> Self {
-        Self { node: (it.dev(), it.ino()), version: (it.len(), it.mtime(), it.mtime_nsec()) }
-    }
-}
-
-/// How a system call ended.
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-pub enum Attempt {
-    /// It succeeded.
-    Allowed,
-    /// The kernel refused.
-    Refused,
-    /// It could not be made, but mounts and modes allow it. Landlock has not been asked.
-    Unopposed,
-    /// It is a device, FIFO or socket, which opening could disturb.
-    NotMade,
-}
-
-impl Question {
-    pub(crate) fn answer(&self) -> Answer {
-        Answer {
-            sights: self.paths.iter().map(|path| look_at(Path::new(path))).collect(),
-            connected: self.port.and_then(connect).is_some(),
-            replies: self
-                .requests
-                .iter()
-                .map(|(port, it)| reply(*port, it).unwrap_or_default())
-                .collect(),
-        }
+pub(crate) fn answer(question: &Question) -> Answer {
+    let replies = question.requests.iter().map(|(port, it)| reply(*port, it).unwrap_or_default());
+    Answer {
+        sights: question.paths.iter().map(|path| look_at(Path::new(path))).collect(),
+        connected: question.port.and_then(connect).is_some(),
+        replies: replies.collect(),
     }
 }
 

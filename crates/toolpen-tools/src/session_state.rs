@@ -1,14 +1,14 @@
 //! What all the calls of one session share inside the worker.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use toolpen_policy::{Guarantee, Policy};
+use toolpen_protocol::Settings;
 
 use crate::{
-    Settings,
     files::FileState,
     host::Notices,
-    shell::{ShellState, Spare, SpareBash},
+    shell::{Jobs, OutputFiles, ShellState, Spare, SpareBash, Transcript},
     tools::SparePython,
 };
 
@@ -19,6 +19,8 @@ pub(crate) struct SessionState {
     /// A private folder outside the workspace that the file tools can read. It ends with the session.
     pub scratch: PathBuf,
     pub shell: ShellState,
+    pub jobs: Jobs,
+    pub output_files: Arc<OutputFiles>,
     pub spare_bash: Spare<SpareBash>,
     pub spare_python: Spare<SparePython>,
     pub files: FileState,
@@ -27,4 +29,11 @@ pub(crate) struct SessionState {
     pub confined: bool,
     /// The optional guarantees that this host cannot give.
     pub missing: Vec<Guarantee>,
+}
+
+impl SessionState {
+    /// An empty record for one program's output.
+    pub(crate) fn transcript(&self) -> Transcript {
+        Transcript::new(Arc::clone(&self.output_files), self.scratch.clone())
+    }
 }

@@ -3,6 +3,7 @@
 
 mod cli;
 mod commands;
+mod error;
 mod mcp;
 mod output;
 
@@ -10,15 +11,15 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::cli::{Cli, Command};
+use crate::{
+    cli::{Cli, Command},
+    error::Fatal,
+};
 
 /// Bad usage or configuration.
 const BAD_USAGE: u8 = 2;
 /// toolpen's own failure under `run`, where the lower statuses are the program's.
 const RUN_FAILED: u8 = 125;
-
-/// A reason for which a command could not do its job.
-type Fatal = Box<dyn std::error::Error>;
 
 fn main() -> ExitCode {
     toolpen_runtime::serve_if_worker();

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use toolpen_context::{RuleFile, StartupContext};
 use toolpen_net::{Route, Traffic};
 use toolpen_policy::{Denial, Guarantee};
-use toolpen_tools::{catalog::Object, protocol::Setup};
+use toolpen_protocol::Object;
+use toolpen_tools::Setup;
 
 use super::{
     VERSION,

@@ -10,7 +10,7 @@ use std::{env, path::PathBuf};
 use toolpen_context::{ContextRequest, StartupContext};
 use toolpen_policy::{Access, Places, Policy, Reason, Target};
 use toolpen_sandbox::{Findings, folder_name_for};
-use toolpen_tools::{PolicyFiles, protocol::Setup};
+use toolpen_tools::{PolicyFiles, Setup};
 
 pub(crate) use self::directories::{absolute, home_directory};
 use self::{

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use toolpen_tools::Settings;
+use toolpen_protocol::Settings;
 
 use crate::{Error, Options, Sourced, audit::Retention, profile::ProfileFile};
 

@@ -13,7 +13,7 @@ use rustix::{
 };
 use toolpen_policy::{NetworkMode, network::Port};
 use toolpen_sandbox::Gate;
-use toolpen_tools::protocol::Setup;
+use toolpen_tools::Setup;
 
 use crate::Error;
 

@@ -6,10 +6,11 @@ mod render;
 
 use std::collections::{HashMap, HashSet};
 
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde_json::{Value, json};
-use toolpen_tools::catalog::{Object, Signature};
+use serde_json::Value;
+use toolpen_protocol::{
+    Object, to_object,
+    tools::todo::{Item, Output, Status, Summary},
+};
 
 const MAX_ITEMS: usize = 256;
 const MAX_CONTENT_CHARS: usize = 4_000;
@@ -17,61 +18,6 @@ const MAX_ID_CHARS: usize = 200;
 const CUT_MARK: &str = "… [truncated]";
 /// The id of an item that was sent without one. Several items may have it.
 const NO_ID: &str = "?";
-
-pub(crate) static TODO: Signature = Signature::of::<Args>(
-    "todo",
-    "Read or write your task list. Send no arguments to read it. `todos` replaces the list, or with \
-     `merge` updates items by id and adds new ones.",
-);
-
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "it gives the schema; what models really send is read more leniently")]
-struct Args {
-    todos: Option<Vec<SentItem>>,
-    merge: Option<bool>,
-}
-
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "it gives the schema")]
-struct SentItem {
-    id: String,
-    content: Option<String>,
-    status: Option<Status>,
-    /// The id of the task that this is a step of; empty to detach it.
-    parent: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Status {
-    #[default]
-    Pending,
-    InProgress,
-    Completed,
-    Cancelled,
-}
-
-impl Status {
-    const ALL: [Self; 4] = [Self::Pending, Self::InProgress, Self::Completed, Self::Cancelled];
-
-    fn name(self) -> &'static str {
-        ["pending", "in_progress", "completed", "cancelled"][self as usize]
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let text = text.to_lowercase().replace([' ', '-'], "_").replace("canceled", "cancelled");
-        Self::ALL.into_iter().find(|status| status.name() == text)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-struct Item {
-    id: String,
-    content: String,
-    status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    parent: Option<String>,
-}
 
 /// What one sent item asks for. `None` leaves a field as it is.
 struct Change {
@@ -114,16 +60,11 @@ impl TodoList {
             self.revision = self.revision.saturating_add(u64::from(items != self.items));
             self.items = items;
         }
-        let mut summary = json!({ "total": self.items.len() });
-        for status in Status::ALL {
-            summary[status.name()] = self.count(status).into();
-        }
-        let keys = [
-            ("todos", json!(self.items)),
-            ("revision", self.revision.into()),
-            ("summary", summary),
-        ];
-        Ok((keys.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(), warning))
+        let [pending, in_progress, completed, cancelled] = Status::ALL.map(|it| self.count(it));
+        let summary =
+            Summary { total: self.items.len(), pending, in_progress, completed, cancelled };
+        let output = Output { todos: self.items.clone(), revision: self.revision, summary };
+        Ok((to_object(output), warning))
     }
 
     fn count(&self, status: Status) -> usize {
@@ -236,6 +177,7 @@ fn start_with_active(mut items: Vec<Item>) -> Vec<Item> {
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
 
     use super::*;
 

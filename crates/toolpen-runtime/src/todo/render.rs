@@ -1,8 +1,9 @@
 //! A task list as text: for a model after compression, for a terminal, and for an editor.
 
 use toolpen_policy::text::printable;
+use toolpen_protocol::tools::todo::{Item, Status};
 
-use super::{Item, Status, TodoList};
+use super::TodoList;
 
 const REINJECTION_HEADING: &str =
     "[Your active task list was preserved across context compression]";
@@ -17,9 +18,9 @@ impl TodoList {
         let mut lines = vec![REINJECTION_HEADING.to_owned()];
         for (place, (depth, item)) in rows.iter().enumerate() {
             let below = rows[place + 1..].iter().take_while(|(deeper, _)| deeper > depth);
-            if item.is_open() || below.into_iter().any(|(_, item)| item.is_open()) {
+            if is_open(item) || below.into_iter().any(|(_, item)| is_open(item)) {
                 let (id, content) = (one_line(&item.id), one_line(&item.content));
-                let (indent, mark, status) = ("  ".repeat(*depth), item.mark(), item.status.name());
+                let (indent, mark, status) = ("  ".repeat(*depth), mark(item), item.status.name());
                 lines.push(format!("{indent}- {mark} {id}. {content} ({status})"));
             }
         }
@@ -42,7 +43,7 @@ impl TodoList {
                 (false, false) => "   ",
             };
             let branches: String = (1..=*depth).map(branch).collect();
-            lines.push(format!("{branches}{} {}", item.mark(), one_line(&item.content)));
+            lines.push(format!("{branches}{} {}", mark(item), one_line(&item.content)));
         }
         lines.join("\n")
     }
@@ -85,14 +86,12 @@ impl TodoList {
     }
 }
 
-impl Item {
-    fn is_open(&self) -> bool {
-        matches!(self.status, Status::Pending | Status::InProgress)
-    }
+fn is_open(item: &Item) -> bool {
+    matches!(item.status, Status::Pending | Status::InProgress)
+}
 
-    fn mark(&self) -> &'static str {
-        ["[ ]", "[>]", "[x]", "[~]"][self.status as usize]
-    }
+fn mark(item: &Item) -> &'static str {
+    ["[ ]", "[>]", "[x]", "[~]"][item.status as usize]
 }
 
 /// One task is one line, and cannot pass for another.

@@ -8,8 +8,8 @@ use std::{
 
 use nix::unistd::{AccessFlags, getegid, geteuid};
 use toolpen_policy::{Access, Policy, Reason, Rule, RuleKind};
+use toolpen_protocol::probe::{Attempt, Identity, Sight};
 use toolpen_sandbox::Findings;
-use toolpen_tools::probe::{Attempt, Identity, Sight};
 
 use super::{Probe, Status, gaps::Gaps, samples::target};
 

@@ -13,7 +13,8 @@ use toolpen_policy::{
     network::{Endpoint, Host, Network},
     review::hosts::both_sides,
 };
-use toolpen_tools::{probe::Question, protocol::Setup};
+use toolpen_protocol::probe::Question;
+use toolpen_tools::Setup;
 
 use super::{Probe, Status, sandbox::Sandbox};
 use crate::Error;

@@ -13,11 +13,12 @@ use serde_json::Value;
 use tempfile::TempDir;
 use toolpen_net::Dialer;
 use toolpen_policy::Policy;
-use toolpen_sandbox::{Findings, SECRETS_FILE};
-use toolpen_tools::{
+use toolpen_protocol::{
+    Job,
     probe::{Answer, Question, Sight},
-    protocol::{Job, Setup},
 };
+use toolpen_sandbox::{Findings, SECRETS_FILE};
+use toolpen_tools::Setup;
 
 use super::network::{Openings, ProxyAddress};
 use crate::{Config, Error, channel::Channel, network::Carrier};

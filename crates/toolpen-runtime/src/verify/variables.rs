@@ -3,7 +3,7 @@
 use std::env;
 
 use toolpen_policy::Policy;
-use toolpen_tools::protocol::Job;
+use toolpen_protocol::Job;
 
 use super::{Probe, Status, sandbox::Sandbox};
 use crate::Error;

@@ -190,7 +190,8 @@ impl<'a> Batch<'a> {
         for (path, ..) in self.writes() {
             if let Ok(now) = stat_walked(path) {
                 let before = standings.get(path).copied().flatten();
-                self.call.session.files.note_write(self.call, path, &now, before, false);
+                let (session, warn) = (self.call.session, |text| self.call.warn(text));
+                session.files.note_write(&session.policy, path, &now, before, false, warn);
             }
         }
         Ok(())

@@ -91,7 +91,8 @@ impl<'a> Edit<'a> {
             }
         }
         if let Ok(now) = stat_walked(&self.real_path) {
-            self.call.session.files.note_write(self.call, &self.real_path, &now, before, whole);
+            let (session, warn) = (self.call.session, |text| self.call.warn(text));
+            session.files.note_write(&session.policy, &self.real_path, &now, before, whole, warn);
         }
         self.free_old_file_later();
         Ok(!made.is_empty())

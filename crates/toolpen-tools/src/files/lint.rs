@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use serde::{Serialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_saphyr::NonFiniteFloatPolicy;
+use toolpen_protocol::tools::Lint;
 
 use super::Document;
 use crate::call::Call;
@@ -12,46 +13,35 @@ const MAX_BYTES: usize = 1 << 20;
 /// How the parsers word a stop at one of their own limits, which says nothing of the syntax.
 const LIMIT_WORDS: [&str; 4] = ["budget", "recursion", "recurse", "limit exceeded"];
 
-/// What a syntax check said about the new content.
-#[derive(Serialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-pub(crate) enum Lint {
-    Ok { output: &'static str },
-    Error { output: String },
-    Skipped { message: &'static str },
-}
-
 type Parser = fn(&str) -> Result<(), String>;
 
-impl Lint {
-    /// Checks the bytes that were written at `path`, and warns if this write broke them.
-    pub(crate) fn check(call: &Call, path: &Path, before: Option<&str>, after: &[u8]) -> Self {
-        let skipped = |message| Self::Skipped { message };
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let (format, parse): (_, Parser) = match extension.to_str() {
-            Some("json") => ("JSON", json),
-            Some("yaml" | "yml") => ("YAML", yaml),
-            Some("toml") => ("TOML", toml),
-            _ => return skipped("only JSON, YAML and TOML are checked"),
-        };
-        if after.len() > MAX_BYTES {
-            return skipped("a file over 1 MiB is not checked");
-        }
-        let Some(after) = Document::decode(after.to_vec()) else {
-            return skipped("the content is not text");
-        };
-        let Err(cause) = parse(after.text()) else { return Self::Ok { output: "" } };
-        if LIMIT_WORDS.iter().any(|word| cause.contains(word)) {
-            return skipped("the file is too deeply nested or aliased to check");
-        }
-        let before = before.filter(|text| !text.trim().is_empty() && text.len() <= MAX_BYTES);
-        if before.is_some_and(|text| parse(text).is_err()) {
-            return skipped("the file did not parse before this edit either");
-        }
-        let output = format!("{cause:.500}");
-        call.warn(format!("{path:?} was written, but is not valid {format}: {output}."));
-        Self::Error { output }
+/// Checks the bytes that were written at `path`, and warns if this write broke them.
+pub(crate) fn lint(call: &Call, path: &Path, before: Option<&str>, after: &[u8]) -> Lint {
+    let skipped = |message| Lint::Skipped { message };
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let (format, parse): (_, Parser) = match extension.to_str() {
+        Some("json") => ("JSON", json),
+        Some("yaml" | "yml") => ("YAML", yaml),
+        Some("toml") => ("TOML", toml),
+        _ => return skipped("only JSON, YAML and TOML are checked"),
+    };
+    if after.len() > MAX_BYTES {
+        return skipped("a file over 1 MiB is not checked");
     }
+    let Some(after) = Document::decode(after.to_vec()) else {
+        return skipped("the content is not text");
+    };
+    let Err(cause) = parse(after.text()) else { return Lint::Ok { output: "" } };
+    if LIMIT_WORDS.iter().any(|word| cause.contains(word)) {
+        return skipped("the file is too deeply nested or aliased to check");
+    }
+    let before = before.filter(|text| !text.trim().is_empty() && text.len() <= MAX_BYTES);
+    if before.is_some_and(|text| parse(text).is_err()) {
+        return skipped("the file did not parse before this edit either");
+    }
+    let output = format!("{cause:.500}");
+    call.warn(format!("{path:?} was written, but is not valid {format}: {output}."));
+    Lint::Error { output }
 }
 
 fn json(text: &str) -> Result<(), String> {

@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::call::Cancel;
+use crate::cancel::Cancel;
 
 /// How long an edit waits for another program to unlock a file.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use toolpen_protocol::tools::FullOutput;
 use toolpen_sandbox::process::{Exit, Tree};
 
 use super::{
@@ -13,9 +14,9 @@ use super::{
     excerpt::{Cap, Excerpt},
     output_reader::{OutputReader, readable},
     pty,
-    transcript::{FullOutput, Transcript},
+    transcript::Transcript,
 };
-use crate::call::Cancel;
+use crate::cancel::Cancel;
 
 /// The time between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(1);

@@ -1,14 +1,15 @@
 //! What the command tools share: the session's directory and exports, bash, the paths that
 //! a command names, background jobs, and watching a program while its output is cleaned and capped.
 
-mod archive;
 mod bash;
 mod capture;
+mod context;
 mod escapes;
 mod excerpt;
 mod foreground;
 mod jobs;
 mod lookup;
+mod output_files;
 mod output_reader;
 mod paths;
 mod pty;
@@ -22,15 +23,17 @@ mod transcript;
 pub(crate) use self::capture::clean_in_pieces;
 pub(crate) use self::{
     bash::{Bash, SpareBash},
+    context::Context,
     excerpt::{Cap, Excerpt},
     foreground::{Ending, Stream, empty_input, watch},
-    jobs::{Job, Launch, Progress, StartError, check_patterns},
+    jobs::{Job, Jobs, Launch, Progress, StartError, check_patterns},
     lookup::{find_program, is_executable},
+    output_files::OutputFiles,
     output_reader::readable,
     paths::add_command_paths,
     pty::adapt_to_pty,
     spare::{LIFETIME, Spare, StartConditions},
-    state::{Context, ShellState},
+    state::ShellState,
     touches::{Touches, Use},
-    transcript::{FullOutput, Transcript},
+    transcript::Transcript,
 };

@@ -4,7 +4,7 @@ use std::{fs::File, io, os::fd::OwnedFd};
 
 use toolpen_sandbox::process::open_terminal;
 
-use super::state::Context;
+use super::context::Context;
 
 /// Ctrl-D.
 pub(super) const END_OF_FILE: u8 = 4;

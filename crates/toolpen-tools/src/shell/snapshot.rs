@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
-use super::state::{Context, Environment};
+use super::context::{Context, Environment};
 
 /// Nothing comes of a record that was cut short or written over.
 pub(super) fn parse(record: &[u8]) -> Option<Context> {

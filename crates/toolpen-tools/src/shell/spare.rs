@@ -10,9 +10,9 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use toolpen_policy::Limits;
 
 use super::Context;
-use crate::session_state::SessionState;
 
 /// Longer than a model usually thinks.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(30);
@@ -81,11 +81,10 @@ impl<T> Spare<T> {
     pub(crate) fn refill(
         &self,
         conditions: StartConditions,
-        session: &SessionState,
+        limits: &Limits,
         start: impl FnOnce(&StartConditions) -> Option<T>,
     ) {
         // It would count against a limit, and keep the watchdog awake.
-        let limits = session.policy.limits();
         if limits.memory.is_some()
             || limits.processes.is_some()
             || conditions.identities.iter().any(Option::is_none)

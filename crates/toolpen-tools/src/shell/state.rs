@@ -1,16 +1,15 @@
 //! What carries over from one command to the next: the directory and the exported variables.
 
 use std::{
-    collections::BTreeMap,
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
 };
 
 use parking_lot::Mutex;
 
-use super::{archive::OutputFiles, jobs::Jobs, lookup::find_program};
+use super::{context::Context, lookup::find_program};
 use crate::blocked::Leftovers;
 
 /// Set unless the session's environment has them, so that no program waits for a person.
@@ -35,33 +34,9 @@ const MAX_VARIABLE_BYTES: usize = 128 * 1024;
 /// Half of what Linux usually allows for arguments and environment together.
 const MAX_ENVIRONMENT_BYTES: usize = 1024 * 1024;
 
-pub(super) type Environment = BTreeMap<OsString, OsString>;
-
-/// Where a program starts or ends, and with which variables.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Context {
-    pub cwd: PathBuf,
-    pub env: Environment,
-}
-
-impl Context {
-    pub(crate) fn var(&self, name: &str) -> Option<&OsStr> {
-        self.env.get(OsStr::new(name)).map(OsString::as_os_str)
-    }
-
-    /// The environment for a program that starts here. `PWD` keeps the links in the path as typed.
-    pub(crate) fn program_env(&self) -> Vec<(OsString, OsString)> {
-        let mut env = self.env.clone();
-        env.insert("PWD".into(), self.cwd.clone().into());
-        env.into_iter().collect()
-    }
-}
-
 /// The shell state of one session, shared by its concurrent calls.
 pub(crate) struct ShellState {
-    pub jobs: Jobs,
     pub leftovers: Leftovers,
-    pub(super) archive: Arc<OutputFiles>,
     workspace: PathBuf,
     /// A command may break `PATH`, and the next one needs a bash to mend it.
     initial_path: Option<OsString>,
@@ -75,9 +50,7 @@ impl ShellState {
         let context = Context { cwd, env: defaults.chain(env).collect() };
         let initial_path = context.var("PATH").map(OsStr::to_owned);
         Self {
-            jobs: Jobs::default(),
             leftovers: Leftovers::default(),
-            archive: Arc::default(),
             workspace,
             initial_path,
             bash: OnceLock::new(),

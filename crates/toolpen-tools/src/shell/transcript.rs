@@ -6,27 +6,18 @@ use std::{
     sync::Arc,
 };
 
-use serde::Serialize;
+use toolpen_protocol::tools::FullOutput;
 
 use super::{
-    archive::{MAX_FILE_BYTES, OutputFiles},
     capture::TextSink,
+    output_files::{MAX_FILE_BYTES, OutputFiles},
 };
-use crate::session_state::SessionState;
 
 /// At least this much of the end stays in memory, and at most about twice as much.
 const RECENT_BYTES: usize = 128 * 1024;
 
-/// The keys by which a result that was cut names the whole.
-#[derive(Serialize)]
-pub(crate) struct FullOutput {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    full_output_path: Option<String>,
-    truncation_note: String,
-}
-
 pub(crate) struct Transcript {
-    archive: Arc<OutputFiles>,
+    files: Arc<OutputFiles>,
     folder: PathBuf,
     file: Option<u64>,
     recent: String,
@@ -37,10 +28,10 @@ pub(crate) struct Transcript {
 }
 
 impl Transcript {
-    pub(crate) fn new(session: &SessionState) -> Self {
+    pub(crate) fn new(files: Arc<OutputFiles>, folder: PathBuf) -> Self {
         Self {
-            archive: Arc::clone(&session.shell.archive),
-            folder: session.scratch.clone(),
+            files,
+            folder,
             file: None,
             recent: String::new(),
             recent_start: 0,
@@ -69,7 +60,7 @@ impl Transcript {
     /// Brings the file up to date, and names it.
     pub(crate) fn full_output(&mut self) -> FullOutput {
         self.save();
-        let kept = self.file.and_then(|id| self.archive.locate(id));
+        let kept = self.file.and_then(|id| self.files.locate(id));
         let truncation_note = match &kept {
             Some((_, length)) if *length == self.len() => {
                 "All of the output is in full_output_path; page it with read_file.".to_owned()
@@ -93,7 +84,7 @@ impl Transcript {
             Box::new(self.recent.as_bytes())
         } else {
             self.save();
-            let mut file = self.archive.open(self.file?)?;
+            let mut file = self.files.open(self.file?)?;
             file.rewind().ok()?;
             Box::new(BufReader::new(file.take(MAX_FILE_BYTES as u64)))
         };
@@ -110,10 +101,10 @@ impl Transcript {
 
     fn save(&mut self) {
         if self.file.is_none() && self.recent_start == 0 {
-            self.file = self.archive.create(&self.folder);
+            self.file = self.files.create(&self.folder);
         }
         if let Some(id) = self.file {
-            self.archive.extend(id, self.recent_start, &self.recent);
+            self.files.extend(id, self.recent_start, &self.recent);
         }
     }
 }
@@ -137,7 +128,7 @@ impl TextSink for Transcript {
         self.recent_start = self.recent_start.min(self.line_start);
         self.recent.truncate(self.line_start - self.recent_start);
         if let Some(id) = self.file {
-            self.archive.truncate(id, self.line_start);
+            self.files.truncate(id, self.line_start);
         }
     }
 }

@@ -8,7 +8,6 @@ mod search_files;
 mod terminal;
 mod write_file;
 
-use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::{
@@ -22,14 +21,13 @@ pub(crate) use self::{
 };
 use crate::{call::Call, outcome::Outcome};
 
-/// One tool. Doc comments on the fields of `Args` are what a model reads on every turn.
+/// The work of one tool. Its arguments and results are in [`toolpen_protocol::tools`].
 pub(crate) trait Tool {
     const NAME: &'static str;
-    const DESCRIPTION: &'static str;
     /// Whether it runs the agent's own programs, which the kernel alone holds back.
     const RUNS_PROGRAMS: bool = false;
 
-    type Args: DeserializeOwned + JsonSchema;
+    type Args: DeserializeOwned;
     type Output: Serialize;
 
     fn run(args: Self::Args, call: &Call) -> Outcome<Self::Output>;

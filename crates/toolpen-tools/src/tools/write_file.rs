@@ -2,40 +2,20 @@
 
 use std::path::Path;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use toolpen_policy::resolve;
+use toolpen_protocol::tools::write_file::{self, Args, Failed, Output};
 
 use super::Tool;
 use crate::{
     call::Call,
-    files::{AccessError, Document, Edit, Lint, MAX_EDIT_BYTES},
+    files::{AccessError, Document, Edit, MAX_EDIT_BYTES, lint},
     outcome::{Failure, Outcome},
 };
 
 pub(crate) struct WriteFile;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Args {
-    /// Absolute, `~/…`, or relative to the terminal's directory.
-    path: String,
-    /// The whole text, without line numbers.
-    content: String,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Output {
-    bytes_written: usize,
-    dirs_created: bool,
-    lint: Lint,
-    resolved_path: String,
-    files_modified: [String; 1],
-}
-
 impl Tool for WriteFile {
-    const NAME: &'static str = "write_file";
-    const DESCRIPTION: &'static str = "Create a file and its folders, or replace all of its text. \
-        An existing file keeps its encoding, line endings and mode. For a small change use patch.";
+    const NAME: &'static str = write_file::NAME;
 
     type Args = Args;
     type Output = Output;
@@ -48,8 +28,8 @@ impl Tool for WriteFile {
             .and_then(|edit| write(call, edit, &real_path, &args.content))
             .map_err(|error| error.into_failure("write", &path))
             .map_err(|failure: Failure| {
-                let failure = failure.with("bytes_written", 0).with("dirs_created", false);
-                failure.with("resolved_path", real_path.to_string_lossy())
+                let resolved_path = real_path.to_string_lossy().into_owned();
+                failure.with(Failed { resolved_path, ..Failed::default() })
             });
         Outcome { result, touched: vec![real_path] }
     }
@@ -75,7 +55,7 @@ fn write(call: &Call, edit: Edit, real_path: &Path, content: &str) -> Result<Out
     Ok(Output {
         bytes_written: bytes.len(),
         dirs_created,
-        lint: Lint::check(call, real_path, old.as_ref().map(Document::text), &bytes),
+        lint: lint(call, real_path, old.as_ref().map(Document::text), &bytes),
         files_modified: [resolved_path.clone()],
         resolved_path,
     })

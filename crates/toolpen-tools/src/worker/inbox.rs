@@ -9,9 +9,7 @@ use nix::{
     errno::Errno,
     sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
 };
-use toolpen_sandbox::frame;
-
-use crate::protocol::Request;
+use toolpen_protocol::{Request, frame};
 
 pub(super) struct Inbox {
     stream: UnixStream,

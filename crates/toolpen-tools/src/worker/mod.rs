@@ -18,14 +18,15 @@ use rustix::{
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 use toolpen_context::NestedRules;
-use toolpen_sandbox::{frame, launch};
+use toolpen_protocol::frame;
+use toolpen_sandbox::launch;
 
 use self::{inbox::Inbox, thread_pool::ThreadPool, work::Worker};
 use crate::{
     files::FileState,
     host::{Host, Notices},
-    protocol::{Setup, Started},
     session_state::SessionState,
+    setup::{Setup, Started},
     shell::ShellState,
 };
 
@@ -77,6 +78,8 @@ fn start() -> io::Result<Arc<ThreadPool>> {
             settings,
             scratch,
             shell,
+            jobs: Default::default(),
+            output_files: Default::default(),
             files,
             notices,
             spare_bash: Default::default(),

@@ -13,15 +13,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use toolpen_protocol::{Job, Message, Reply, Request};
 
 use super::{
     inbox::Inbox,
     work::{Worker, failed},
 };
-use crate::{
-    call::Cancel,
-    protocol::{Job, Message, Reply, Request},
-};
+use crate::cancel::Cancel;
 
 /// Threads that stay when there is nothing to do: one to take a call, one to listen meanwhile.
 const IDLE_THREADS: usize = 2;

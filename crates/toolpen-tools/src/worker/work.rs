@@ -9,16 +9,17 @@ use std::{
 use parking_lot::RwLock;
 use serde_json::json;
 use toolpen_context::NestedRules;
+use toolpen_protocol::{Job, Object, Reply, add_blocked};
 use toolpen_sandbox::{Keeper, Watchdog};
 
 use crate::{
     PolicyFiles,
-    call::{Call, Cancel, DeferredTask},
-    catalog::{self, Object},
+    call::{Call, DeferredTask},
+    cancel::Cancel,
+    catalog,
     host::Host,
     outcome::Failure,
-    protocol::{Job, Reply, add_blocked},
-    references,
+    probe, references,
     session_state::SessionState,
 };
 
@@ -56,7 +57,7 @@ impl Worker {
                 ([("completions".to_owned(), completions)].into_iter().collect(), Vec::new())
             }
             Job::Probe(question) => {
-                let answer = self.guarded(&mut reports, || json!(question.answer()));
+                let answer = self.guarded(&mut reports, || json!(probe::answer(&question)));
                 ([("answer".to_owned(), answer)].into_iter().collect(), Vec::new())
             }
             Job::ForgetRules => {

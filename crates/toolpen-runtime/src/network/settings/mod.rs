@@ -20,7 +20,7 @@ use std::{
 
 use toolpen_policy::NetworkMode;
 use toolpen_sandbox::Furnishings;
-use toolpen_tools::protocol::Setup;
+use toolpen_tools::Setup;
 
 use self::keys::Kind;
 

@@ -10,7 +10,7 @@ use std::{
 use nix::poll::{PollFd, PollFlags};
 
 use crate::{
-    call::Cancel,
+    cancel::Cancel,
     shell::{
         output_reader::{is_hung_up, ready},
         pty::END_OF_FILE,

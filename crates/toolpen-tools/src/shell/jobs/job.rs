@@ -12,8 +12,11 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use serde::Serialize;
 use toolpen_policy::Denial;
+use toolpen_protocol::{
+    Notice,
+    tools::{FullOutput, process::End},
+};
 use toolpen_sandbox::process::{Exit, SpawnError, Tree, local_time};
 
 use super::{
@@ -22,12 +25,10 @@ use super::{
 };
 use crate::{
     blocked::Standing,
-    call::Cancel,
+    cancel::Cancel,
     host::Notices,
-    protocol::Notice,
-    session_state::SessionState,
     shell::{
-        Bash, Cap, Context, FullOutput, Transcript,
+        Bash, Cap, Context, Transcript,
         capture::{Cleaner, Lines, TextSink},
         output_reader::{OutputReader, readable},
         pty,
@@ -48,27 +49,22 @@ pub(crate) struct Launch<'a> {
     pub pty: bool,
     pub notify_on_complete: bool,
     pub watch_patterns: &'a [String],
+    pub transcript: Transcript,
+    /// For the output that one call takes.
+    pub cap: Cap,
+    pub notices: Notices,
+    pub standing: Option<Standing>,
 }
 
-/// How a job ended, in the keys of a result.
-#[derive(Clone, Copy, Serialize)]
-pub(crate) struct End {
-    pub exit_code: i32,
-    completion_reason: &'static str,
-    termination_source: &'static str,
-}
+const KILLED: End =
+    End { exit_code: -15, completion_reason: "killed", termination_source: "process.kill" };
 
-impl End {
-    const KILLED: Self =
-        Self { exit_code: -15, completion_reason: "killed", termination_source: "process.kill" };
-
-    fn of(exit: Exit) -> Self {
-        let exit_code = match exit {
-            Exit::Code(code) => code,
-            Exit::Signal(signal) => -signal,
-        };
-        Self { exit_code, completion_reason: "exited", termination_source: "" }
-    }
+fn exited(exit: Exit) -> End {
+    let exit_code = match exit {
+        Exit::Code(code) => code,
+        Exit::Signal(signal) => -signal,
+    };
+    End { exit_code, completion_reason: "exited", termination_source: "" }
 }
 
 pub(crate) struct Job {
@@ -131,7 +127,7 @@ impl TextSink for Progress {
 }
 
 impl Job {
-    pub(super) fn start(launch: Launch, session: &SessionState) -> Result<Arc<Self>, SpawnError> {
+    pub(super) fn start(launch: Launch) -> Result<Arc<Self>, SpawnError> {
         let (input, reader, [stdin, stdout]) = connect(launch.pty)?;
         let ended = Cancel::new().map_err(io::Error::from)?;
         let Launch { bash, command, context, .. } = launch;
@@ -150,18 +146,18 @@ impl Job {
             tree: Mutex::new(tree),
             input: Mutex::new(Input::new(input, launch.pty)),
             progress: Mutex::new(Progress {
-                transcript: Transcript::new(session),
+                transcript: launch.transcript,
                 end: None,
                 ran_for: None,
-                unread: Lines::new(Cap::Chars(session.settings.max_output_chars)),
+                unread: Lines::new(launch.cap),
                 watcher: Watcher::new(launch.watch_patterns.to_vec()),
                 killed: false,
                 waiters: 0,
                 told: false,
             }),
             ended,
-            notices: session.notices.clone(),
-            standing: Standing::new(command, context, session),
+            notices: launch.notices,
+            standing: launch.standing,
         });
         let (followed, builder) = (Arc::clone(&job), thread::Builder::new().name("job".into()));
         reports
@@ -249,7 +245,7 @@ impl Job {
     }
 
     fn record_end(&self, exit: Exit, mut progress: MutexGuard<Progress>) {
-        progress.end = Some(if progress.killed { End::KILLED } else { End::of(exit) });
+        progress.end = Some(if progress.killed { KILLED } else { exited(exit) });
         progress.ran_for = Some(self.started.elapsed());
         self.announce_match(&mut progress);
         self.announce_end(&mut progress);
@@ -281,7 +277,7 @@ impl Job {
         let text = format!(
             "[IMPORTANT: Background process {id} {event}.\nCommand: {command}\n{heading}:\n{output}{blocked}]"
         );
-        self.notices.post(Notice { session_id: id.clone(), text });
+        self.notices.post(Notice::new(id.clone(), text));
     }
 }
 

@@ -13,7 +13,6 @@ pub(crate) use self::{
     job::{Job, Launch, Progress},
     patterns::check_patterns,
 };
-use crate::session_state::SessionState;
 
 const MAX_RUNNING: usize = 32;
 const MAX_REMEMBERED: usize = 64;
@@ -34,16 +33,12 @@ pub(crate) enum StartError {
 pub(crate) struct Jobs(Mutex<Vec<Arc<Job>>>);
 
 impl Jobs {
-    pub(crate) fn start(
-        &self,
-        launch: Launch,
-        session: &SessionState,
-    ) -> Result<Arc<Job>, StartError> {
+    pub(crate) fn start(&self, launch: Launch) -> Result<Arc<Job>, StartError> {
         let mut jobs = self.0.lock();
         if jobs.iter().filter(|job| job.is_running()).count() >= MAX_RUNNING {
             return Err(StartError::TooMany);
         }
-        let job = Job::start(launch, session)?;
+        let job = Job::start(launch)?;
         if jobs.len() >= MAX_REMEMBERED
             && let Some(oldest) = jobs.iter().position(|job| !job.is_running())
         {

@@ -15,7 +15,7 @@ mod words;
 use std::{collections::BTreeMap, path::PathBuf, rc::Rc};
 
 use super::{
-    state::Context,
+    context::Context,
     touches::{MAX_PATH_BYTES, Touches, Use},
 };
 

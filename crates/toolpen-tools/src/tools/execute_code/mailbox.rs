@@ -18,8 +18,9 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 use rustix::fs::{Mode, OFlags, mkfifoat, openat};
+use toolpen_protocol::Object;
 
-use crate::{call::Cancel, catalog::Object};
+use crate::cancel::Cancel;
 
 const BELL: &str = "bell";
 const NAME_BYTES: usize = 16;

@@ -9,16 +9,16 @@ mod subcalls;
 
 use std::time::{Duration, Instant};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use toolpen_policy::Denial;
+use toolpen_protocol::{
+    CodeMode,
+    tools::execute_code::{self, Args, Failed, Output},
+};
 use toolpen_sandbox::process::{Exit, SpawnError};
 
 pub(crate) use self::process::SparePython;
 use self::{process::Python, script_folder::ScriptFolder};
 use super::Tool;
 use crate::{
-    CodeMode,
     blocked::{self, Attempt},
     call::Call,
     outcome::{Failure, Outcome},
@@ -31,37 +31,8 @@ const TERMINATED: i32 = -15;
 
 pub(crate) struct ExecuteCode;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Args {
-    /// Python source. Print what you want back.
-    code: String,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Output {
-    status: &'static str,
-    output: String,
-    exit_code: i32,
-    tool_calls_made: usize,
-    duration_seconds: f64,
-    stdout_truncated: bool,
-    stdout_bytes_captured: usize,
-    stdout_bytes_total: usize,
-    stdout_bytes_omitted: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    blocked: Vec<Denial>,
-}
-
 impl Tool for ExecuteCode {
-    const NAME: &'static str = "execute_code";
-    const DESCRIPTION: &'static str = "Run a Python script in a new process, with the terminal's \
-        exports and, by default, its directory and virtual environment. Returns what it printed. \
-        `from hermes_tools import terminal, read_file, write_file, search_files, patch` gives \
-        those tools as functions that return dicts (50 calls by default; foreground only).";
+    const NAME: &'static str = execute_code::NAME;
     const RUNS_PROGRAMS: bool = true;
 
     type Args = Args;
@@ -81,7 +52,7 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
     if code.len() > MAX_CODE_BYTES {
         return Err(Failure::new("`code` is over the limit of 4 MiB; put large data in a file"));
     }
-    let not_run = |message: String| Failure::new(message).with("status", "error");
+    let not_run = |message: String| Failure::new(message).with(Failed { status: "error" });
     let mut context = call.session.shell.context(call.cwd());
     let python = match call.session.settings.code_mode {
         CodeMode::Project => {
@@ -105,9 +76,9 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
     folder.report.add_to(touched);
     call.after_reply(move |session| {
         let conditions = StartConditions::new(&conditions.program, &conditions.context);
-        session
-            .spare_python
-            .refill(conditions, session, |conditions| SparePython::start(conditions, session));
+        session.spare_python.refill(conditions, session.policy.limits(), |conditions| {
+            SparePython::start(conditions, &session.scratch, &session.settings)
+        });
     });
     call.session.shell.leftovers.warn(call);
     let output = served
@@ -133,7 +104,7 @@ fn start(
     let folder = ScriptFolder::new(scratch).and_then(|folder| folder.put(code).map(|()| folder));
     let folder =
         folder.map_err(|error| format!("cannot save the script in {scratch:?}: {error}"))?;
-    let python = Python::start(conditions, &folder, call.session, None);
+    let python = Python::start(conditions, &folder, &call.session.settings, None);
     Ok((python.map_err(|error| format!("{:?} did not run: {error}", conditions.program))?, folder))
 }
 

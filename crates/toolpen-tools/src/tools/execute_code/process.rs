@@ -12,14 +12,11 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use toolpen_protocol::{CodeMode, Settings};
 use toolpen_sandbox::process::{Program, SpawnError, Tree};
 
 use super::script_folder::ScriptFolder;
-use crate::{
-    CodeMode,
-    session_state::SessionState,
-    shell::{Cap, Context, LIFETIME, StartConditions, Stream, empty_input, readable},
-};
+use crate::shell::{Cap, Context, LIFETIME, StartConditions, Stream, empty_input, readable};
 
 const MAX_STDERR_BYTES: usize = 10_000;
 /// `runner.py` names both by number.
@@ -53,16 +50,16 @@ impl Python {
     pub(super) fn start(
         conditions: &StartConditions,
         folder: &ScriptFolder,
-        session: &SessionState,
+        settings: &Settings,
         line: Option<[BorrowedFd; 2]>,
     ) -> Result<Self, SpawnError> {
         let mut context = conditions.context.clone();
-        if matches!(session.settings.code_mode, CodeMode::Strict) {
+        if matches!(settings.code_mode, CodeMode::Strict) {
             context.cwd = folder.empty_directory()?;
         }
         context.env.extend(SETTINGS.map(|(name, value)| (name.into(), value.into())));
         folder.offer_modules(&mut context);
-        let (stdout, stdout_writer) = Stream::new(Cap::Bytes(session.settings.max_output_chars))?;
+        let (stdout, stdout_writer) = Stream::new(Cap::Bytes(settings.max_output_chars))?;
         let (stderr, stderr_writer) = Stream::new(Cap::Bytes(MAX_STDERR_BYTES))?;
         let stdin = empty_input()?;
         let streams = [(0, stdin.as_fd()), (1, stdout_writer.as_fd()), (2, stderr_writer.as_fd())];
@@ -92,11 +89,15 @@ pub(crate) struct SparePython {
 }
 
 impl SparePython {
-    pub(super) fn start(conditions: &StartConditions, session: &SessionState) -> Option<Self> {
-        let (folder, born) = (ScriptFolder::new(&session.scratch).ok()?, SystemTime::now());
+    pub(super) fn start(
+        conditions: &StartConditions,
+        scratch: &Path,
+        settings: &Settings,
+    ) -> Option<Self> {
+        let (folder, born) = (ScriptFolder::new(scratch).ok()?, SystemTime::now());
         let ((waiting, go), (sources, listing)) = (io::pipe().ok()?, io::pipe().ok()?);
         let python =
-            Python::start(conditions, &folder, session, Some([waiting.as_fd(), listing.as_fd()]));
+            Python::start(conditions, &folder, settings, Some([waiting.as_fd(), listing.as_fd()]));
         Some(Self { python: python.ok()?, folder, go, sources, born })
     }
 

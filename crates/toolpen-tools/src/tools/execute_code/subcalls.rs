@@ -9,9 +9,10 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
 use serde_json::Value;
+use toolpen_protocol::Object;
 
 use super::mailbox::Mailbox;
-use crate::{call::Call, catalog::Object, outcome::Failure};
+use crate::{call::Call, outcome::Failure};
 
 /// Further calls wait their turn.
 const MAX_AT_ONCE: usize = 32;

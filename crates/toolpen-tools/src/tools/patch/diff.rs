@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-use super::Splice;
+use super::replacement::Splice;
 
 /// After this long the comparison settles for larger hunks.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -3,21 +3,10 @@
 use std::ops::Range;
 
 use memchr::memmem::{self, Finder};
-use serde::Serialize;
+pub(super) use toolpen_protocol::tools::patch::Strategy;
 
 use super::folding::{Folding, is_blank};
 use crate::files::split_lines;
-
-/// What had to be forgiven for the text to match.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Strategy {
-    Exact,
-    LineEndings,
-    LineTrimmed,
-    WhitespaceNormalized,
-    UnicodeNormalized,
-}
 
 const ENDINGS: Folding = Folding { blanks: false, typography: false };
 pub(super) const BLANKS: Folding = Folding { blanks: true, typography: false };

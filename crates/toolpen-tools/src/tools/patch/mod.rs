@@ -12,15 +12,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use toolpen_policy::resolve;
+use toolpen_protocol::tools::patch::{self, Args, Failed, Output, Replaced};
 
-use self::{matching::Strategy, replacement::Replacement};
+use self::{
+    matching::Strategy,
+    replacement::{Replacement, Splice},
+};
 use super::Tool;
 use crate::{
     call::Call,
-    files::{AccessError, Document, Edit, Lint, MAX_EDIT_BYTES, NOT_TEXT, near_names},
+    files::{AccessError, Document, Edit, MAX_EDIT_BYTES, NOT_TEXT, lint, near_names},
     outcome::{Failure, Outcome},
 };
 
@@ -29,48 +31,8 @@ const MAX_LINES_NAMED: usize = 10;
 
 pub(crate) struct Patch;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Args {
-    /// `replace` (the default) or `patch`.
-    mode: Option<String>,
-    /// The file to edit.
-    path: Option<String>,
-    /// The text to find. It must occur once, unless `replace_all`.
-    old_string: Option<String>,
-    /// What takes its place; empty to delete it.
-    new_string: Option<String>,
-    /// Replace every occurrence.
-    #[serde(default)]
-    replace_all: bool,
-    /// V4A text: `*** Update File: PATH`, then hunks of `@@ line above`, ` kept`, `-old`, `+new`.
-    /// Also `*** Add File: PATH` with `+` lines, `*** Delete File: PATH`, `*** Move File: A -> B`.
-    patch: Option<String>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(crate) enum Output {
-    Replaced(Replaced),
-    Patched(v4a::Output),
-}
-
-#[derive(Serialize)]
-pub(crate) struct Replaced {
-    success: bool,
-    diff: String,
-    files_modified: [String; 1],
-    lint: Lint,
-    resolved_path: String,
-    strategy: Strategy,
-    replacements: usize,
-}
-
 impl Tool for Patch {
-    const NAME: &'static str = "patch";
-    const DESCRIPTION: &'static str = "Replace old_string with new_string in the file at path, \
-        or apply a V4A patch to several files, all or none. \
-        Differences of whitespace, indentation, line ending and typographic \
-        quotes are forgiven; on any other, nothing changes and the nearest lines are shown.";
+    const NAME: &'static str = patch::NAME;
 
     type Args = Args;
     type Output = Output;
@@ -92,7 +54,7 @@ impl Tool for Patch {
                 Err(Failure::new(format!("mode {mode:?} is unknown; send `replace` or `patch`")))
             }
         };
-        Outcome { result: result.map_err(|failure| failure.with("success", false)), touched }
+        Outcome { result: result.map_err(|failure| failure.with(Failed::default())), touched }
     }
 }
 
@@ -149,7 +111,7 @@ impl<'a> Request<'a> {
             success: true,
             diff: diff::capped(diff::unified(&resolved_path, document.text(), &splices), max_chars),
             files_modified: [resolved_path.clone()],
-            lint: Lint::check(call, &real_path, Some(document.text()), &bytes),
+            lint: lint(call, &real_path, Some(document.text()), &bytes),
             resolved_path,
             strategy,
             replacements: splices.len(),
@@ -178,16 +140,12 @@ impl<'a> Request<'a> {
     }
 }
 
-/// A range of the file's text, and what takes its place.
-type Splice = (Range<usize>, String);
-
 fn unreadable(call: &Call, error: AccessError, path: &Path, asked: &str) -> Failure {
     let is_missing = matches!(error, AccessError::NotFound);
     let failure = error.into_failure("patch", path);
-    match near_names(&call.session.policy, path, asked) {
-        names if is_missing && !names.is_empty() => failure.with("similar_files", names),
-        _ => failure,
-    }
+    let similar_files =
+        if is_missing { near_names(&call.session.policy, path, asked) } else { Vec::new() };
+    failure.with(Failed { similar_files, ..Failed::default() })
 }
 
 fn lacks(char: char) -> String {

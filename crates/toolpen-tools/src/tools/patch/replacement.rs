@@ -8,11 +8,13 @@ use std::{collections::BTreeMap, ops::Range};
 use similar::{DiffOp, DiffTag};
 
 use super::{
-    Splice,
     folding::is_blank,
     matching::{Strategy, TYPOGRAPHY, starts_a_line},
 };
 use crate::files::{Line, line_changes, shared_ends, split_lines};
+
+/// A range of the file's text, and what takes its place.
+pub(super) type Splice = (Range<usize>, String);
 
 pub(super) struct Replacement<'a> {
     old: Vec<Line<'a>>,

@@ -2,20 +2,9 @@
 
 use std::io::{BufRead, Read};
 
-use serde::Serialize;
+use toolpen_protocol::tools::process::Page;
 
-use crate::shell::{FullOutput, Transcript};
-
-#[derive(Serialize)]
-pub(super) struct Page {
-    output: String,
-    total_lines: usize,
-    showing: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_offset: Option<usize>,
-    #[serde(flatten)]
-    full_output: Option<FullOutput>,
-}
+use crate::shell::Transcript;
 
 /// Up to `limit` lines and `max_chars` characters: those after `offset`, or else the last.
 pub(super) fn page(

@@ -3,16 +3,10 @@
 use std::{fs::File, io, os::unix::fs::FileExt};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::Serialize;
+use toolpen_protocol::tools::read_file::Image;
 
 /// 5 MB once encoded. Model providers refuse more, and with it the whole conversation.
 const MAX_BYTES: usize = 3_750_000;
-
-#[derive(Serialize)]
-pub(super) struct Image {
-    mime_type: &'static str,
-    base64_content: String,
-}
 
 /// `None` if the file, of `size` bytes, is no such image.
 pub(super) fn read(file: &File, size: u64) -> io::Result<Option<Image>> {

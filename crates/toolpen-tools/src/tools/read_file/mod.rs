@@ -10,14 +10,10 @@ use std::{
     path::Path,
 };
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use toolpen_policy::resolve;
+use toolpen_protocol::tools::read_file::{self, Args, Failed, Output};
 
-use self::{
-    image::Image,
-    page::{Page, Request},
-};
+use self::page::{Page, Request};
 use super::Tool;
 use crate::{
     call::Call,
@@ -27,54 +23,8 @@ use crate::{
 
 pub(crate) struct ReadFile;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Args {
-    /// Absolute, `~/…`, or relative to the terminal's directory.
-    path: String,
-    /// First line, from 1.
-    #[serde(default = "first_line")]
-    offset: i64,
-    /// Most lines to return.
-    #[serde(default = "default_limit")]
-    limit: i64,
-}
-
-fn first_line() -> i64 {
-    1
-}
-
-fn default_limit() -> i64 {
-    500
-}
-
-#[derive(Default, Serialize)]
-pub(crate) struct Output {
-    content: String,
-    total_lines: usize,
-    file_size: u64,
-    truncated: bool,
-    is_binary: bool,
-    is_image: bool,
-    #[serde(flatten)]
-    image: Option<Image>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    extracted_document: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    truncated_by: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_offset: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
-    /// Whether it shows all that the file holds.
-    #[serde(skip)]
-    is_whole: bool,
-}
-
 impl Tool for ReadFile {
-    const NAME: &'static str = "read_file";
-    const DESCRIPTION: &'static str = "Read a page of a text file or notebook, or see an image. \
-        Each line comes as `NUMBER|text`; the prefix is not in the file. If `truncated`, go on \
-        from `next_offset`.";
+    const NAME: &'static str = read_file::NAME;
 
     type Args = Args;
     type Output = Output;
@@ -91,14 +41,13 @@ impl Tool for ReadFile {
                 Outcome { result, touched: vec![real_path] }
             }
             Err(error) => {
-                let similar = match error {
+                let similar_files = match error {
                     AccessError::NotFound => near_names(&call.session.policy, &path, &args.path),
                     _ => Vec::new(),
                 };
-                let mut failure = with_empty_page(error.into_failure("read", &path), 0, false);
-                if !similar.is_empty() {
-                    failure = failure.with("similar_files", similar);
-                }
+                let failure = error
+                    .into_failure("read", &path)
+                    .with(Failed { similar_files, ..Failed::default() });
                 Outcome { result: Err(failure), touched: vec![resolve(&path)] }
             }
         }
@@ -114,7 +63,7 @@ fn read(
 ) -> Result<Output, Failure> {
     let failed = |cause: &dyn std::fmt::Display, is_binary| {
         let failure = Failure::new(format!("cannot read {path:?}: {cause}"));
-        with_empty_page(failure, file_size, is_binary)
+        failure.with(Failed { file_size, is_binary, ..Failed::default() })
     };
     let broken = |error: io::Error| failed(&error, false);
     if notebook::is_named_as_one(path) {
@@ -183,14 +132,4 @@ fn page_of(text: impl Read, args: &Args, call: &Call) -> io::Result<Output> {
         is_whole: first == 1 && !truncated && !has_cut_line,
         ..Output::default()
     })
-}
-
-fn with_empty_page(failure: Failure, file_size: u64, is_binary: bool) -> Failure {
-    failure
-        .with("content", "")
-        .with("total_lines", 0)
-        .with("file_size", file_size)
-        .with("truncated", false)
-        .with("is_binary", is_binary)
-        .with("is_image", false)
 }

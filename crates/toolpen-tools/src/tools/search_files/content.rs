@@ -5,7 +5,7 @@ use std::{collections::VecDeque, io, path::Path};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
-use serde::Serialize;
+use toolpen_protocol::tools::search_files::Row;
 
 use super::{
     scanner::Scanner,
@@ -22,16 +22,6 @@ const LEAD_CHARS: usize = 100;
 /// What a row's keys and punctuation add to the result.
 const ROW_OVERHEAD: usize = 40;
 const CUT_MARK: &str = "...";
-
-#[derive(Serialize)]
-pub(super) struct Row {
-    path: String,
-    line: u64,
-    content: String,
-    /// Set on a line that is shown only for being near a match.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    context: bool,
-}
 
 pub(super) struct Pattern(RegexMatcher);
 

@@ -13,13 +13,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use toolpen_policy::{Access, resolve};
+use toolpen_protocol::tools::search_files::{self, Args, Failed, Output, OutputMode, Target};
 
 use self::{
-    content::{Pattern, Row},
+    content::Pattern,
     glob::Glob,
     walk::{Found, Walk},
 };
@@ -35,76 +33,8 @@ const MAX_CONTEXT: usize = 50;
 
 pub(crate) struct SearchFiles;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Args {
-    /// A one-line regex (ripgrep syntax), or a glob for target `files`.
-    pattern: String,
-    #[serde(default)]
-    target: Target,
-    /// A folder or file; by default the terminal's directory.
-    path: Option<String>,
-    /// Search only these files, such as `*.py`.
-    file_glob: Option<String>,
-    #[serde(default = "default_limit")]
-    limit: i64,
-    #[serde(default)]
-    offset: i64,
-    #[serde(default)]
-    output_mode: OutputMode,
-    /// Lines to show around each match.
-    #[serde(default)]
-    context: i64,
-}
-
-fn default_limit() -> i64 {
-    50
-}
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum Target {
-    #[default]
-    #[serde(alias = "grep")]
-    Content,
-    #[serde(alias = "find")]
-    Files,
-}
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum OutputMode {
-    #[default]
-    Content,
-    FilesOnly,
-    Count,
-}
-
-#[derive(Default, Serialize)]
-pub(crate) struct Output {
-    total_count: usize,
-    matches: Vec<Row>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    files: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    counts: Option<Map<String, Value>>,
-    truncated: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_offset: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    limit_reason: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
-    #[serde(rename = "_omitted", skip_serializing_if = "Option::is_none")]
-    omitted: Option<String>,
-}
-
 impl Tool for SearchFiles {
-    const NAME: &'static str = "search_files";
-    const DESCRIPTION: &'static str = "Search file contents by regex, or find files by glob \
-        (target `files`, newest first). Skips binary and git-ignored files. If `truncated`, go on \
-        from `next_offset`.";
+    const NAME: &'static str = search_files::NAME;
 
     type Args = Args;
     type Output = Output;
@@ -118,9 +48,7 @@ impl Tool for SearchFiles {
         let result = root
             .map_err(|error| error.into_failure("search", &path))
             .and_then(|root| Search { args: &args, call, asked, root }.run(&path))
-            .map_err(|failure| {
-                failure.with("total_count", 0).with("matches", [(); 0]).with("truncated", false)
-            });
+            .map_err(|failure| failure.with(Failed::default()));
         Outcome { result, touched }
     }
 }

@@ -1,27 +1,16 @@
 //! Starts a command as a background job.
 
-use serde::Serialize;
+use toolpen_protocol::tools::terminal::{Args, Output, Started};
 
-use super::{Args, Output, failed, find_bash, not_run};
+use super::{failed, find_bash, not_run};
 use crate::{
+    blocked::Standing,
     call::Call,
     outcome::Failure,
-    shell::{Context, Launch, StartError, Touches, Use, add_command_paths, check_patterns},
+    shell::{Cap, Context, Launch, StartError, Touches, Use, add_command_paths, check_patterns},
 };
 
 const SILENT: &str = "No notice will come. Use process (wait or poll) to learn how it ends.";
-
-#[derive(Serialize)]
-pub(super) struct Started {
-    session_id: String,
-    pid: i32,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    notify_on_complete: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    watch_patterns: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hint: Option<&'static str>,
-}
 
 pub(super) fn start(
     args: &Args,
@@ -40,8 +29,12 @@ pub(super) fn start(
         pty: args.pty,
         notify_on_complete: args.notify_on_complete,
         watch_patterns: args.patterns(),
+        transcript: call.session.transcript(),
+        cap: Cap::Chars(call.session.settings.max_output_chars),
+        notices: call.session.notices.clone(),
+        standing: Standing::new(&args.command, &context, call.session),
     };
-    let job = call.session.shell.jobs.start(launch, call.session).map_err(|error| match error {
+    let job = call.session.jobs.start(launch).map_err(|error| match error {
         StartError::Spawn(error) => failed(&error, &context),
         StartError::TooMany => refused(&error.to_string()),
     })?;

@@ -10,9 +10,8 @@ use std::{
     time::Duration,
 };
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use toolpen_policy::{Access, Denial, Target};
+use toolpen_policy::{Access, Target};
+use toolpen_protocol::tools::terminal::{self, Args, Failed, Output};
 use toolpen_sandbox::process::{Exit, SpawnError};
 
 use super::{SparePython, Tool};
@@ -21,8 +20,8 @@ use crate::{
     call::Call,
     outcome::{Failure, Outcome},
     shell::{
-        Bash, Cap, Context, Ending, FullOutput, SpareBash, StartConditions, Stream, Touches,
-        Transcript, Use, adapt_to_pty, add_command_paths, empty_input, watch,
+        Bash, Cap, Context, Ending, SpareBash, StartConditions, Stream, Touches, Use, adapt_to_pty,
+        add_command_paths, empty_input, watch,
     },
 };
 
@@ -35,54 +34,8 @@ const INTERRUPTED: i32 = 130;
 
 pub(crate) struct Terminal;
 
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Args {
-    /// The bash command.
-    command: String,
-    /// Seconds until the command and all that it started are killed.
-    timeout: Option<u64>,
-    /// Directory for this call only.
-    workdir: Option<String>,
-    /// Return at once with a session_id for the process tool. No timeout applies.
-    #[serde(default)]
-    background: bool,
-    /// Run in a terminal.
-    #[serde(default)]
-    pty: bool,
-    /// Background: notify on exit.
-    #[serde(default)]
-    notify_on_complete: bool,
-    /// Background: notify when output has one of these texts.
-    watch_patterns: Option<Vec<String>>,
-}
-
-impl Args {
-    fn patterns(&self) -> &[String] {
-        self.watch_patterns.as_deref().unwrap_or_default()
-    }
-}
-
-#[derive(Default, Serialize)]
-pub(crate) struct Output {
-    output: String,
-    exit_code: i32,
-    /// Always null: a command that ran is no failure of the tool, whatever its exit code.
-    error: (),
-    #[serde(skip_serializing_if = "Option::is_none")]
-    exit_code_meaning: Option<&'static str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    blocked: Vec<Denial>,
-    #[serde(flatten)]
-    full_output: Option<FullOutput>,
-    #[serde(flatten)]
-    job: Option<background::Started>,
-}
-
 impl Tool for Terminal {
-    const NAME: &'static str = "terminal";
-    const DESCRIPTION: &'static str = "Run a bash command. The directory and exported variables \
-        carry over between calls. stdin is empty; stdout and stderr are merged, and long output \
-        loses its middle.";
+    const NAME: &'static str = terminal::NAME;
     const RUNS_PROGRAMS: bool = true;
 
     type Args = Args;
@@ -214,11 +167,11 @@ fn execute(
     let program = program.to_owned();
     call.after_reply(move |session| {
         let conditions = StartConditions::new(&program, &session.shell.current());
-        session
-            .spare_bash
-            .refill(conditions, session, |conditions| SpareBash::start(conditions, cap).ok());
+        session.spare_bash.refill(conditions, session.policy.limits(), |conditions| {
+            SpareBash::start(conditions, cap).ok()
+        });
     });
-    stream.keep_whole(Transcript::new(call.session));
+    stream.keep_whole(call.session.transcript());
     // While bash is at work.
     add_command_paths(command, context, touched);
     let timeout = Duration::from_secs(seconds);
@@ -244,14 +197,16 @@ fn forget_moves(before: &Context, after: &mut Context) {
 fn failed(error: &SpawnError, context: &Context) -> Failure {
     if let SpawnError::Directory(cause) = error {
         let complaint = format!("cannot enter {:?}: {cause}", context.cwd);
-        Failure::new(format!("{complaint}; send an existing directory as `workdir`"))
-            .with("output", complaint)
-            .with("exit_code", CANNOT_RUN)
+        Failure::new(format!("{complaint}; send an existing directory as `workdir`")).with(Failed {
+            output: complaint,
+            exit_code: CANNOT_RUN,
+            status: None,
+        })
     } else {
         not_run(Failure::new(format!("bash did not run: {error}")), "error")
     }
 }
 
-fn not_run(failure: Failure, status: &str) -> Failure {
-    failure.with("output", "").with("exit_code", -1).with("status", status)
+fn not_run(failure: Failure, status: &'static str) -> Failure {
+    failure.with(Failed { output: String::new(), exit_code: -1, status: Some(status) })
 }

@@ -11,14 +11,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Serialize;
 use toolpen_policy::resolve;
+use toolpen_protocol::tools::patch::Patched;
 
 use self::parse::{Action, Operation};
-use super::{diff, lacks, matching::Strategy, unreadable};
+use super::{diff, lacks, unreadable};
 use crate::{
     call::Call,
-    files::{AccessError, Batch, ChangeKind, Document, Lint, NOT_TEXT, real_name},
+    files::{AccessError, Batch, ChangeKind, Document, NOT_TEXT, lint, real_name},
     outcome::Failure,
 };
 
@@ -26,24 +26,11 @@ const MAX_PATCH_BYTES: usize = 8 << 20;
 /// Each is held open, and a process may often have only 1,024 descriptors.
 const MAX_PATHS: usize = 500;
 
-#[derive(Default, Serialize)]
-pub(crate) struct Output {
-    success: bool,
-    diff: String,
-    files_modified: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    files_created: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    files_deleted: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    lint: BTreeMap<String, Lint>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    resolved_path: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    strategy: Option<Strategy>,
-}
-
-pub(super) fn run(call: &Call, patch: &str, touched: &mut Vec<PathBuf>) -> Result<Output, Failure> {
+pub(super) fn run(
+    call: &Call,
+    patch: &str,
+    touched: &mut Vec<PathBuf>,
+) -> Result<Patched, Failure> {
     if patch.len() > MAX_PATCH_BYTES || parse::paths(patch).nth(MAX_PATHS).is_some() {
         return Err(Failure::new(format!(
             "the patch is over the limit of {} MiB or {MAX_PATHS} paths; send it in parts",
@@ -62,7 +49,7 @@ pub(super) fn run(call: &Call, patch: &str, touched: &mut Vec<PathBuf>) -> Resul
     let uses: Vec<_> =
         operations.iter().flat_map(uses).map(|(it, how)| (absolute(it), how)).collect();
     let batch = Batch::begin(call, &uses)?;
-    let mut draft = Draft { call, batch, spellings: BTreeMap::new(), output: Output::default() };
+    let mut draft = Draft { call, batch, spellings: BTreeMap::new(), output: Patched::default() };
     for operation in &operations {
         draft.apply(operation, &absolute(operation.path), operation.move_to.map(absolute))?;
     }
@@ -83,7 +70,7 @@ struct Draft<'a> {
     batch: Batch<'a>,
     /// How the patch writes each real path.
     spellings: BTreeMap<PathBuf, &'a str>,
-    output: Output,
+    output: Patched,
 }
 
 impl<'a> Draft<'a> {
@@ -169,12 +156,12 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn commit(self) -> Result<Output, Failure> {
+    fn commit(self) -> Result<Patched, Failure> {
         let Self { call, batch, spellings, mut output } = self;
         batch.commit()?;
         for (path, old, new) in batch.writes() {
             let old = old.map(<[u8]>::to_vec).and_then(Document::decode);
-            let lint = Lint::check(call, path, old.as_ref().map(Document::text), new);
+            let lint = lint(call, path, old.as_ref().map(Document::text), new);
             let key = spellings.get(path).map_or_else(|| path.to_string_lossy(), |&it| it.into());
             output.lint.insert(key.into_owned(), lint);
         }
@@ -182,6 +169,6 @@ impl<'a> Draft<'a> {
             output.resolved_path = Some(only.clone());
         }
         let diff = diff::capped(output.diff, call.session.settings.max_output_chars);
-        Ok(Output { success: true, diff, ..output })
+        Ok(Patched { success: true, diff, ..output })
     }
 }

@@ -7,9 +7,8 @@ use super::{
 use crate::{
     files::split_lines,
     tools::patch::{
-        Splice,
         matching::Strategy,
-        replacement::{Indents, typeset},
+        replacement::{Indents, Splice, typeset},
     },
 };
 

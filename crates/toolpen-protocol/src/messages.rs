@@ -1,67 +1,13 @@
-//! What the host and the worker say to each other, in [frames](toolpen_sandbox::frame).
-//!
-//! The host sends a [`Setup`], reads a [`Started`], and from then on sends [`Request`]s and reads
-//! [`Message`]s in any order. Both ends are one build of toolpen: this is not a public format.
-
-use std::{ffi::OsString, path::PathBuf};
+//! What the host and the worker say to each other once the worker is set up, in any order.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use toolpen_context::{Known, RuleFile};
-use toolpen_policy::{Denial, Policy};
-use toolpen_sandbox::{Findings, Furnishings, SetupError, Spec};
+use toolpen_context::RuleFile;
 
-use crate::{Settings, catalog::Object, probe::Question};
+use crate::{Object, probe::Question};
 
 /// The argument that makes a program act as the worker. It holds the version, so that a program of
 /// another version refuses it.
 pub const WORKER_ARGUMENT: &str = concat!("__toolpen-worker-", env!("CARGO_PKG_VERSION"));
-
-/// The terms of a session.
-#[derive(Deserialize, Serialize)]
-pub struct Setup {
-    /// The policy, as it holds on this backend.
-    pub policy: Policy,
-    /// The profile's folder for this workspace.
-    pub state: PathBuf,
-    /// Whether the backend is `sandbox`.
-    pub confined: bool,
-    /// What is known of this host.
-    pub findings: Findings,
-    /// The proxy's port on the loopback, if there is a proxy.
-    pub proxy_port: Option<u16>,
-    /// The limit on open files for commands, if the host has raised its own.
-    pub open_files: Option<u64>,
-    /// Where tools start.
-    pub cwd: PathBuf,
-    /// The environment of commands.
-    pub env: Vec<(OsString, OsString)>,
-    /// The host's mirror settings and certificates.
-    pub furnishings: Furnishings,
-    /// Timeouts and caps.
-    pub settings: Settings,
-    /// The rule files that the start-up context has covered.
-    pub known_rules: Vec<Known>,
-}
-
-impl Setup {
-    /// What the sandbox crate needs of it.
-    pub fn spec(&self, foreground: bool) -> Spec<'_> {
-        let &Self { ref policy, ref state, confined, ref findings, proxy_port, .. } = self;
-        Spec {
-            policy,
-            state,
-            confined,
-            foreground,
-            findings,
-            proxy_port,
-            furnishings: &self.furnishings,
-        }
-    }
-}
-
-/// The answer to a [`Setup`]. It is sent before any command has run.
-pub type Started = Result<Findings, SetupError>;
 
 /// From the host.
 #[derive(Deserialize, Serialize)]
@@ -145,6 +91,13 @@ pub struct Notice {
     pub text: String,
 }
 
+impl Notice {
+    #[doc(hidden)]
+    pub fn new(session_id: String, text: String) -> Self {
+        Self { session_id, text }
+    }
+}
+
 /// The end of a job.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Reply {
@@ -160,11 +113,4 @@ pub struct Reply {
     pub warnings: Vec<String>,
     /// What the model should know of the session. It is said once, so it must not end in a script.
     pub reports: Vec<String>,
-}
-
-/// Adds a refusal that a program met to the list `blocked` in its result.
-pub fn add_blocked(result: &mut Object, denial: &Denial) {
-    if let Value::Array(blocked) = result.entry("blocked").or_insert_with(|| json!([])) {
-        blocked.push(json!(denial));
-    }
 }

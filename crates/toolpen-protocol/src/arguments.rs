@@ -3,7 +3,7 @@
 use schemars::{JsonSchema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
-use crate::catalog::Object;
+use crate::Object;
 
 /// The schema of `T`, without what a model has no use for.
 pub(crate) fn schema<T: JsonSchema>() -> Object {

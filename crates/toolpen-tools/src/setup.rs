@@ -1,0 +1,57 @@
+//! The first exchange with a worker: the host sends a [`Setup`], and reads a [`Started`].
+//!
+//! It is over before any command has run. What follows is in `toolpen_protocol`.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use toolpen_context::Known;
+use toolpen_policy::Policy;
+use toolpen_protocol::Settings;
+use toolpen_sandbox::{Findings, Furnishings, SetupError, Spec};
+
+/// The terms of a session.
+#[derive(Deserialize, Serialize)]
+pub struct Setup {
+    /// The policy, as it holds on this backend.
+    pub policy: Policy,
+    /// The profile's folder for this workspace.
+    pub state: PathBuf,
+    /// Whether the backend is `sandbox`.
+    pub confined: bool,
+    /// What is known of this host.
+    pub findings: Findings,
+    /// The proxy's port on the loopback, if there is a proxy.
+    pub proxy_port: Option<u16>,
+    /// The limit on open files for commands, if the host has raised its own.
+    pub open_files: Option<u64>,
+    /// Where tools start.
+    pub cwd: PathBuf,
+    /// The environment of commands.
+    pub env: Vec<(OsString, OsString)>,
+    /// The host's mirror settings and certificates.
+    pub furnishings: Furnishings,
+    /// Timeouts and caps.
+    pub settings: Settings,
+    /// The rule files that the start-up context has covered.
+    pub known_rules: Vec<Known>,
+}
+
+impl Setup {
+    /// What the sandbox crate needs of it.
+    pub fn spec(&self, foreground: bool) -> Spec<'_> {
+        let &Self { ref policy, ref state, confined, ref findings, proxy_port, .. } = self;
+        Spec {
+            policy,
+            state,
+            confined,
+            foreground,
+            findings,
+            proxy_port,
+            furnishings: &self.furnishings,
+        }
+    }
+}
+
+/// The answer to a [`Setup`]. It is sent before any command has run.
+pub type Started = Result<Findings, SetupError>;
