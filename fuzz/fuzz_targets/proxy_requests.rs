@@ -12,7 +12,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     runtime::{Builder, Runtime},
 };
-use toolpen_net::{Dialer, Proxy, Route, Traffic, Witness};
+use toolpen_net::{ConnectionObserver, Dialer, Proxy, Route, Traffic};
 use toolpen_policy::{Denial, Places, Policy, network::Endpoint};
 
 const POLICY: &str = r#"version = 1
@@ -23,7 +23,7 @@ static PROXY: LazyLock<(Runtime, SocketAddr)> = LazyLock::new(start);
 
 struct Recorder;
 
-impl Witness for Recorder {
+impl ConnectionObserver for Recorder {
     fn refused(&self, _: Route, _: &Denial) {}
 
     fn opening(&self, _: Route, to: &Endpoint) -> Result<u64, String> {

@@ -19,8 +19,9 @@ use toolpen_policy::{
 };
 
 use crate::{
-    Route, Upstream, Witness, upstream,
-    witness::{Link, Meter},
+    ConnectionObserver, Route, Upstream,
+    observer::{Meter, MeteredStream},
+    upstream,
 };
 
 /// For the look-up and the connection together.
@@ -44,17 +45,17 @@ pub enum DialError {
 
 /// What is spoken over a connection.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub(crate) enum Purpose {
+pub(crate) enum ConnectionKind {
     /// Anything, such as TLS.
     Tunnel,
     /// One plain HTTP request, which an upstream proxy wants to see.
     Request,
 }
 
-/// Who is at the other end of a [`Link`].
+/// Who is at the other end of a [`MeteredStream`].
 pub(crate) enum Peer {
     Server,
-    /// Only for a [`Purpose::Request`], which must then name its whole URL, and carry this login.
+    /// Only for a [`ConnectionKind::Request`], which must then name its whole URL, and carry this login.
     Proxy(Option<HeaderValue>),
 }
 
@@ -62,17 +63,17 @@ pub(crate) enum Peer {
 pub struct Dialer {
     network: Network,
     upstream: Upstream,
-    pub(crate) witness: Arc<dyn Witness>,
+    pub(crate) observer: Arc<dyn ConnectionObserver>,
     is_dry: bool,
 }
 
 impl Dialer {
     /// Through the proxy that this process's variables name, if any.
-    pub fn new(network: Network, witness: Arc<dyn Witness>) -> Self {
-        Self { network, upstream: Upstream::of_host(), witness, is_dry: false }
+    pub fn new(network: Network, observer: Arc<dyn ConnectionObserver>) -> Self {
+        Self { network, upstream: Upstream::of_host(), observer, is_dry: false }
     }
 
-    /// Judges hosts and tells the witness, but looks nothing up and connects to nothing.
+    /// Judges hosts and tells the observer, but looks nothing up and connects to nothing.
     /// What the policy allows then fails.
     pub fn dry_run(self) -> Self {
         Self { is_dry: true, ..self }
@@ -82,15 +83,15 @@ impl Dialer {
         &self,
         route: Route,
         to: &Endpoint,
-        purpose: Purpose,
-    ) -> Result<(Link, Peer), DialError> {
-        self.network.check(to).inspect_err(|denial| self.witness.refused(route, denial))?;
-        let mut meter = Meter::open(&self.witness, route, to).map_err(DialError::Failed)?;
+        kind: ConnectionKind,
+    ) -> Result<(MeteredStream, Peer), DialError> {
+        self.network.check(to).inspect_err(|denial| self.observer.refused(route, denial))?;
+        let mut meter = Meter::open(&self.observer, route, to).map_err(DialError::Failed)?;
         let late = |_| Err(failed(to, format_args!("no answer in {} s", TIME_LIMIT.as_secs())));
-        match timeout(TIME_LIMIT, self.connect(to, purpose)).await.unwrap_or_else(late) {
+        match timeout(TIME_LIMIT, self.connect(to, kind)).await.unwrap_or_else(late) {
             Ok((stream, peer, address)) => {
                 meter.traffic.address = address;
-                Ok((Link { stream, meter }, peer))
+                Ok((MeteredStream { stream, meter }, peer))
             }
             Err(error) => {
                 match &error {
@@ -105,13 +106,13 @@ impl Dialer {
     async fn connect(
         &self,
         to: &Endpoint,
-        purpose: Purpose,
+        kind: ConnectionKind,
     ) -> Result<(TcpStream, Peer, Option<IpAddr>), DialError> {
         if self.is_dry {
             return Err(failed(to, "this is a dry run"));
         }
-        if let Some(proxy) = self.upstream.proxy_for(to, purpose) {
-            let through = upstream::connect(&proxy, to, purpose).await;
+        if let Some(proxy) = self.upstream.proxy_for(to, kind) {
+            let through = upstream::connect(&proxy, to, kind).await;
             let (stream, peer) = through.map_err(|why| failed(to, why))?;
             return Ok((stream, peer, None));
         }

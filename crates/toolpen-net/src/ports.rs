@@ -15,9 +15,9 @@ use toolpen_policy::network::{Endpoint, Host};
 
 use crate::{
     Dialer, Route,
-    dial::{LOOPBACKS, Purpose},
+    dial::{ConnectionKind, LOOPBACKS},
+    observer::{Meter, MeteredStream},
     relay::relay,
-    witness::{Link, Meter},
 };
 
 /// How long to wait for a descriptor to come free.
@@ -28,7 +28,7 @@ pub async fn forward(inside: TcpListener, port: u16, dialer: Arc<Dialer>) {
     loop {
         let (client, dialer) = (accept(&inside).await, Arc::clone(&dialer));
         tokio::spawn(async move {
-            match dialer.dial(Route::HostPort, &localhost(port), Purpose::Tunnel).await {
+            match dialer.dial(Route::HostPort, &localhost(port), ConnectionKind::Tunnel).await {
                 Ok((link, _)) => relay(&client, &link).await,
                 Err(_) => reset(&client),
             }
@@ -48,7 +48,7 @@ pub async fn publish<F>(
 {
     loop {
         let (stream, socket_inside) = (accept(&outside).await, socket_inside.clone());
-        let Ok(mut meter) = Meter::open(&dialer.witness, Route::Publish, &localhost(port)) else {
+        let Ok(mut meter) = Meter::open(&dialer.observer, Route::Publish, &localhost(port)) else {
             continue;
         };
         tokio::spawn(async move {
@@ -59,7 +59,7 @@ pub async fn publish<F>(
                     continue;
                 };
                 let _ = server.set_nodelay(true);
-                return relay(&server, &Link { stream, meter }).await;
+                return relay(&server, &MeteredStream { stream, meter }).await;
             }
             meter.traffic.error = Some(format!("nothing in the sandbox listens on port {port}"));
             drop(meter);

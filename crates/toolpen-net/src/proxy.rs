@@ -23,10 +23,10 @@ use toolpen_policy::network::Endpoint;
 
 use crate::{
     DialError, Dialer, Route,
-    dial::{Peer, Purpose},
+    dial::{ConnectionKind, Peer},
+    observer::MeteredStream,
     ports::accept,
     relay::relay,
-    witness::Link,
 };
 
 /// For a request's head, and for a connection that is kept alive between requests.
@@ -85,12 +85,12 @@ impl Proxy {
             reply.headers_mut().insert(header::PROXY_AUTHENTICATE, scheme);
             return reply;
         }
-        let (to, purpose) = match destination(request.method(), request.uri()) {
+        let (to, kind) = match destination(request.method(), request.uri()) {
             Ok(found) => found,
             Err(why) => return refusal(StatusCode::BAD_REQUEST, &why),
         };
-        match self.dialer.dial(Route::Proxy, &to, purpose).await {
-            Ok((link, _)) if purpose == Purpose::Tunnel => {
+        match self.dialer.dial(Route::Proxy, &to, kind).await {
+            Ok((link, _)) if kind == ConnectionKind::Tunnel => {
                 tokio::spawn(tunnel(request, link));
                 Response::new(Either::Right(Full::default()))
             }
@@ -104,14 +104,17 @@ impl Proxy {
 }
 
 /// Where a request wants to go. Its `Host` header has no say.
-pub(crate) fn destination(method: &Method, url: &Uri) -> Result<(Endpoint, Purpose), String> {
+pub(crate) fn destination(
+    method: &Method,
+    url: &Uri,
+) -> Result<(Endpoint, ConnectionKind), String> {
     let authority = url.authority().and_then(|it| it.as_str().rsplit('@').next());
     match (authority, url.scheme()) {
         (Some(authority), None) if method == Method::CONNECT => {
-            Ok((Endpoint::parse(authority, 443)?, Purpose::Tunnel))
+            Ok((Endpoint::parse(authority, 443)?, ConnectionKind::Tunnel))
         }
         (Some(authority), Some(scheme)) if method != Method::CONNECT && *scheme == Scheme::HTTP => {
-            Ok((Endpoint::parse(authority, 80)?, Purpose::Request))
+            Ok((Endpoint::parse(authority, 80)?, ConnectionKind::Request))
         }
         _ => {
             Err("this is a proxy: ask for a whole http:// URL, or CONNECT to HOST:PORT".to_owned())
@@ -119,7 +122,7 @@ pub(crate) fn destination(method: &Method, url: &Uri) -> Result<(Endpoint, Purpo
     }
 }
 
-async fn tunnel(request: Request<Incoming>, mut link: Link) -> Option<()> {
+async fn tunnel(request: Request<Incoming>, mut link: MeteredStream) -> Option<()> {
     let upgraded = hyper::upgrade::on(request).await.ok()?;
     let client = upgraded.downcast::<TokioIo<TcpStream>>().ok()?;
     // A client need not wait for the answer before it sends.
@@ -131,7 +134,7 @@ async fn tunnel(request: Request<Incoming>, mut link: Link) -> Option<()> {
 async fn pass_on(
     mut request: Request<Incoming>,
     to: &Endpoint,
-    link: Link,
+    link: MeteredStream,
     peer: Peer,
 ) -> Result<Reply, Box<dyn std::error::Error + Send + Sync>> {
     // The server, and an upstream proxy, are told the host that was judged, and no other.

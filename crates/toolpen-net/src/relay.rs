@@ -8,7 +8,7 @@ use rustix::{
 };
 use tokio::{io::Interest, net::TcpStream};
 
-use crate::witness::{Link, count};
+use crate::observer::{MeteredStream, count};
 
 const PIPE_BYTES: usize = 256 << 10;
 const SPARE_PIPES: usize = 2;
@@ -20,12 +20,14 @@ thread_local! {
 }
 
 /// Ends when both sides have, or one fails.
-pub(crate) async fn relay(inside: &TcpStream, Link { stream, meter }: &Link) {
-    let _ =
-        tokio::try_join!(pour(inside, stream, &meter.sent), pour(stream, inside, &meter.received));
+pub(crate) async fn relay(inside: &TcpStream, MeteredStream { stream, meter }: &MeteredStream) {
+    let _ = tokio::try_join!(
+        copy_one_way(inside, stream, &meter.sent),
+        copy_one_way(stream, inside, &meter.received)
+    );
 }
 
-async fn pour(from: &TcpStream, to: &TcpStream, total: &AtomicU64) -> io::Result<()> {
+async fn copy_one_way(from: &TcpStream, to: &TcpStream, total: &AtomicU64) -> io::Result<()> {
     loop {
         from.readable().await?;
         let moved = match PIPES.with_borrow_mut(Vec::pop).or_else(new_pipe) {

@@ -10,7 +10,7 @@ use tokio::{
 };
 use toolpen_policy::network::Endpoint;
 
-use crate::dial::{Peer, Purpose, first_to_answer, resolve};
+use crate::dial::{ConnectionKind, Peer, first_to_answer, resolve};
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 
@@ -26,12 +26,14 @@ impl Upstream {
     /// The URL of the proxy for a public host, without its login.
     pub fn url(&self) -> Option<String> {
         let to = Endpoint::parse("public.invalid", 443).ok()?;
-        let proxy = self.proxy_for(&to, Purpose::Tunnel).or(self.proxy_for(&to, Purpose::Request));
+        let proxy = self
+            .proxy_for(&to, ConnectionKind::Tunnel)
+            .or(self.proxy_for(&to, ConnectionKind::Request));
         proxy.map(|proxy| proxy.uri().to_string().trim_end_matches('/').to_owned())
     }
 
-    pub(crate) fn proxy_for(&self, to: &Endpoint, purpose: Purpose) -> Option<Intercept> {
-        let scheme = if purpose == Purpose::Request { "http" } else { "https" };
+    pub(crate) fn proxy_for(&self, to: &Endpoint, kind: ConnectionKind) -> Option<Intercept> {
+        let scheme = if kind == ConnectionKind::Request { "http" } else { "https" };
         let url: Uri = format!("{scheme}://{to}/").parse().ok()?;
         self.0.intercept(&url).filter(|_| !to.host.is_loopback())
     }
@@ -40,7 +42,7 @@ impl Upstream {
 pub(crate) async fn connect(
     proxy: &Intercept,
     to: &Endpoint,
-    purpose: Purpose,
+    kind: ConnectionKind,
 ) -> Result<(TcpStream, Peer), String> {
     let url = proxy.uri();
     let through = async {
@@ -51,7 +53,7 @@ pub(crate) async fn connect(
         }
         let addresses = resolve(url.host().unwrap_or_default().trim_matches(['[', ']'])).await?;
         let mut stream = first_to_answer(&addresses, url.port_u16().unwrap_or(80)).await?;
-        if purpose == Purpose::Request {
+        if kind == ConnectionKind::Request {
             return Ok((stream, Peer::Proxy(proxy.basic_auth().cloned())));
         }
         tunnel(&mut stream, proxy, to).await.map(|()| (stream, Peer::Server))

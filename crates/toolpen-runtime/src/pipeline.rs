@@ -16,7 +16,7 @@ use crate::{
     TodoList,
     audit::{LoggedCall, Outcome},
     channel::{Backlog, Channel, Event},
-    network::{Reach, Recorder, Setback, fetch_pages},
+    network::{ConnectionFailure, Recorder, UrlScope, fetch_pages},
 };
 
 /// Calls that run at once. Further ones wait their turn.
@@ -80,27 +80,27 @@ impl Pipeline {
     async fn run_tool(&self, tool: &str, arguments: Object, id: u64) -> Reply {
         let has_routes = self.policy.network().has_routes();
         let source = ["command", "code"].iter().find_map(|key| arguments.get(*key)?.as_str());
-        let suspect = (has_routes && TOOLS_OF_PROGRAMS.contains(&tool))
-            .then(|| (self.recorder.setbacks.watch(id), source.unwrap_or_default().to_owned()));
+        let watched = (has_routes && TOOLS_OF_PROGRAMS.contains(&tool))
+            .then(|| (self.recorder.failures.watch(id), source.unwrap_or_default().to_owned()));
         let mut reply = self.run(Job::Tool { name: tool.to_owned(), arguments }, Some(id)).await;
-        let Some((suspect, source)) = suspect else { return reply };
+        let Some((watched, source)) = watched else { return reply };
         let said = |key| reply.result.get(key).and_then(Value::as_str).unwrap_or_default();
-        for setback in suspect.claim(&[&source, said("output"), said("error")]) {
-            match setback {
-                Setback::Refused(denial) => add_blocked(&mut reply.result, &denial),
-                Setback::Failed(why) => reply.warnings.push(why),
+        for failure in watched.claim(&[&source, said("output"), said("error")]) {
+            match failure {
+                ConnectionFailure::Refused(denial) => add_blocked(&mut reply.result, &denial),
+                ConnectionFailure::Failed(why) => reply.warnings.push(why),
             }
         }
         reply
     }
 
-    pub(crate) async fn expand(&self, message: &str, window: usize, reach: Reach) -> Value {
+    pub(crate) async fn expand(&self, message: &str, window: usize, scope: UrlScope) -> Value {
         let entry = match self.recorder.log.begin(EXPAND, &json!({ "message": message }), None) {
             Ok(entry) => entry,
             Err(error) => return failure(error).result.into(),
         };
         let pages =
-            fetch_pages(message, window, (self.policy.network(), reach), &self.recorder).await;
+            fetch_pages(message, window, (self.policy.network(), scope), &self.recorder).await;
         let mut reply =
             self.run(Job::Expand { text: message.to_owned(), window, pages }, None).await;
         // Only the rules belong with a user's message. The rest waits for a tool's result.

@@ -11,7 +11,7 @@ use toolpen_tools::{Setup, explain_program, paths_of_program};
 use crate::{
     Config, Error,
     audit::{Opening, Outcome},
-    network::{Plan, Recorder, Setback},
+    network::{ConnectionFailure, Plan, Recorder},
 };
 
 const TOOL: &str = "run";
@@ -28,17 +28,17 @@ impl Config {
         // Opened after the fork, so that no process of the sandbox ever holds it.
         let policy_hash = self.policy.hash();
         let opening = Opening { setup: &setup, policy_hash, foreground: true, context: None };
-        let (recorder, carrier) = Recorder::start(&folder, &opening, plan)?;
+        let (recorder, network_thread) = Recorder::start(&folder, &opening, plan)?;
         let arguments =
             json!({ "argv": Vec::from_iter(command.iter().map(|it| it.to_string_lossy())) });
         let entry = recorder.log.begin(TOOL, &arguments, None).map_err(Error::Config)?;
-        let suspect = recorder.setbacks.watch(entry.id);
+        let watched = recorder.failures.watch(entry.id);
         let mut ending = running.finish()?;
-        carrier.stop();
-        for setback in suspect.claim(&[]) {
-            let said = match setback {
-                Setback::Refused(denial) => ending.blocked.push_mut(denial).to_string(),
-                Setback::Failed(why) => why,
+        network_thread.stop();
+        for failure in watched.claim(&[]) {
+            let said = match failure {
+                ConnectionFailure::Refused(denial) => ending.blocked.push_mut(denial).to_string(),
+                ConnectionFailure::Failed(why) => why,
             };
             tell(&said);
         }

@@ -12,7 +12,7 @@ use crate::{
     Config, Error, TodoList, ToolSpec,
     audit::Opening,
     channel::Channel,
-    network::{Carrier, Reach, Recorder},
+    network::{NetworkThread, Recorder, UrlScope},
     pipeline::{Pipeline, TOOLS_OF_PROGRAMS},
 };
 
@@ -23,7 +23,7 @@ pub struct Session {
     context: StartupContext,
     window: usize,
     has_network: bool,
-    carrier: Carrier,
+    network_thread: NetworkThread,
     pipeline: Pipeline,
 }
 
@@ -37,12 +37,18 @@ impl Session {
         let policy_hash = config.policy.hash();
         let opening =
             Opening { setup: &setup, policy_hash, foreground: false, context: Some(&context) };
-        let (recorder, carrier) = Recorder::start(&folder, &opening, plan)?;
+        let (recorder, network_thread) = Recorder::start(&folder, &opening, plan)?;
         let network = config.policy.network();
         let has_network =
             !setup.confined || network.has_routes() || network.mode() == NetworkMode::Host;
         let pipeline = Pipeline::new(config.policy.clone(), channel, recorder);
-        Ok(Self { context, window: config.tuning.window.value, has_network, carrier, pipeline })
+        Ok(Self {
+            context,
+            window: config.tuning.window.value,
+            has_network,
+            network_thread,
+            pipeline,
+        })
     }
 
     /// The start-up context, for the system prompt.
@@ -69,14 +75,14 @@ impl Session {
     /// Nothing else ever expands a reference: not a tool's arguments, nor its result.
     /// `@url` follows the policy's `[network]`, and dropping the future stops its fetches.
     pub async fn expand(&self, message: &str, window: Option<usize>) -> Value {
-        self.pipeline.expand(message, window.unwrap_or(self.window), Reach::Policy).await
+        self.pipeline.expand(message, window.unwrap_or(self.window), UrlScope::Policy).await
     }
 
     /// As [`Session::expand`], but `@url` may fetch from any public host, whatever the policy.
     ///
     /// It is only for a message that the machine's own user has typed.
     pub async fn expand_trusted(&self, message: &str, window: Option<usize>) -> Value {
-        self.pipeline.expand(message, window.unwrap_or(self.window), Reach::AnyPublicHost).await
+        self.pipeline.expand(message, window.unwrap_or(self.window), UrlScope::AnyPublicHost).await
     }
 
     /// The ways to finish a half-typed reference at the end of `message`. None names a blocked file.
@@ -123,7 +129,7 @@ impl Session {
     /// Ends the session, waits until its processes are gone, and closes its log.
     pub async fn close(&self) {
         self.pipeline.channel.close().await;
-        self.carrier.stop();
+        self.network_thread.stop();
         self.pipeline.recorder.log.close();
     }
 }

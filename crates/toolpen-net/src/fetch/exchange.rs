@@ -19,7 +19,7 @@ use url::{Position, Url};
 use super::{Fetcher, MAX_PAGE_BYTES, content::Page, too_large};
 use crate::{
     Route,
-    dial::{Peer, Purpose},
+    dial::{ConnectionKind, Peer},
 };
 
 const USER_AGENT: &str = concat!("toolpen/", env!("CARGO_PKG_VERSION"));
@@ -33,8 +33,8 @@ pub(super) enum Answer {
 
 pub(super) async fn get(fetcher: &Fetcher, url: &Url, to: &Endpoint) -> Result<Answer, String> {
     let is_secure = url.scheme() == "https";
-    let purpose = if is_secure { Purpose::Tunnel } else { Purpose::Request };
-    let dialled = fetcher.dialer.dial(Route::Url, to, purpose).await;
+    let kind = if is_secure { ConnectionKind::Tunnel } else { ConnectionKind::Request };
+    let dialled = fetcher.dialer.dial(Route::Url, to, kind).await;
     let (link, peer) = dialled.map_err(|why| why.to_string())?;
     let request = request(url, to, peer).map_err(|why| format!("it cannot be asked for: {why}"))?;
     if is_secure {

@@ -77,7 +77,7 @@ impl Fetcher {
                 rule: "@url (another host never redirects to this one's loopback)".to_owned(),
                 remedy: "if that page is wanted, name its own URL".to_owned(),
             };
-            self.dialer.witness.refused(Route::Url, &denial);
+            self.dialer.observer.refused(Route::Url, &denial);
             return Err(denial.to_string());
         }
         exchange::get(self, url, &to).await

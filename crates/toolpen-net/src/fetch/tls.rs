@@ -10,7 +10,7 @@ use tokio_rustls::{
 };
 use toolpen_policy::network::{Endpoint, Host};
 
-use crate::witness::Link;
+use crate::observer::MeteredStream;
 
 #[derive(Default)]
 pub(super) struct Tls(OnceCell<TlsConnector>);
@@ -18,9 +18,9 @@ pub(super) struct Tls(OnceCell<TlsConnector>);
 impl Tls {
     pub(super) async fn secure(
         &self,
-        link: Link,
+        link: MeteredStream,
         to: &Endpoint,
-    ) -> Result<TlsStream<Link>, String> {
+    ) -> Result<TlsStream<MeteredStream>, String> {
         let handshake = async {
             let name = match &to.host {
                 Host::Name(name) => ServerName::try_from(name.clone())?,

@@ -1,8 +1,8 @@
 //! A sandbox's network, as the host side runs it: the proxy, `host_ports` and `publish`.
 
+mod failures;
 mod pages;
 mod plan;
-mod setbacks;
 pub(crate) mod settings;
 
 use std::{
@@ -19,25 +19,25 @@ use tokio::{
     sync::oneshot,
     task::spawn_blocking,
 };
-use toolpen_net::{Dialer, Proxy, Route, Traffic, Witness};
+use toolpen_net::{ConnectionObserver, Dialer, Proxy, Route, Traffic};
 use toolpen_policy::{Denial, network::Endpoint};
 use toolpen_sandbox::Gate;
 
 use self::plan::Service;
 pub(crate) use self::{
-    pages::{Reach, fetch_pages},
+    failures::{ConnectionFailure, PendingFailures},
+    pages::{UrlScope, fetch_pages},
     plan::Plan,
-    setbacks::{Setback, Setbacks},
 };
 use crate::{
     Error,
     audit::{Folder, Log, Opening},
 };
 
-/// Tells the audit log of each connection, and keeps its setbacks for the call that met them.
+/// Tells the audit log of each connection, and keeps its failures for the call that met them.
 pub(crate) struct Recorder {
     pub log: Log,
-    pub setbacks: Setbacks,
+    pub failures: PendingFailures,
 }
 
 impl Recorder {
@@ -46,26 +46,26 @@ impl Recorder {
         folder: &Folder,
         opening: &Opening,
         plan: Plan,
-    ) -> Result<(Arc<Self>, Carrier), Error> {
+    ) -> Result<(Arc<Self>, NetworkThread), Error> {
         let log = Log::create(folder, opening).map_err(|error| Error::no_log(folder, &error))?;
-        let recorder = Arc::new(Self { log, setbacks: Setbacks::default() });
+        let recorder = Arc::new(Self { log, failures: PendingFailures::default() });
         let dialer = || Dialer::new(opening.setup.policy.network().clone(), recorder.clone());
-        let carrier = Carrier::start(plan, dialer)?;
-        Ok((recorder, carrier))
+        let network = NetworkThread::start(plan, dialer)?;
+        Ok((recorder, network))
     }
 
-    fn keep(&self, route: Route, setback: Setback) {
+    fn keep(&self, route: Route, failure: ConnectionFailure) {
         // A reference reports its own, and a visitor to a published port is no command either.
         if matches!(route, Route::Proxy | Route::HostPort) {
-            self.setbacks.add(setback);
+            self.failures.add(failure);
         }
     }
 }
 
-impl Witness for Recorder {
+impl ConnectionObserver for Recorder {
     fn refused(&self, route: Route, denial: &Denial) {
         self.log.refused_connection(route, denial);
-        self.keep(route, Setback::Refused(denial.clone()));
+        self.keep(route, ConnectionFailure::Refused(denial.clone()));
     }
 
     fn opening(&self, route: Route, to: &Endpoint) -> Result<u64, String> {
@@ -74,17 +74,20 @@ impl Witness for Recorder {
 
     fn closed(&self, number: u64, route: Route, traffic: Traffic) {
         self.log.disconnected(number, &traffic);
-        let setback = traffic.refusal.map(Setback::Refused).or(traffic.error.map(Setback::Failed));
-        setback.into_iter().for_each(|setback| self.keep(route, setback));
+        let failure = traffic
+            .refusal
+            .map(ConnectionFailure::Refused)
+            .or(traffic.error.map(ConnectionFailure::Failed));
+        failure.into_iter().for_each(|failure| self.keep(route, failure));
     }
 }
 
 /// Carries connections until it is stopped or dropped. It has a thread of its own, so that a
 /// download delays no call.
 #[derive(Default)]
-pub(crate) struct Carrier(Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>);
+pub(crate) struct NetworkThread(Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>);
 
-impl Carrier {
+impl NetworkThread {
     /// `dialer` is called only if there is something to carry.
     pub(crate) fn start(mut plan: Plan, dialer: impl FnOnce() -> Dialer) -> Result<Self, Error> {
         plan.complete().map_err(plan::failed)?;
@@ -122,7 +125,7 @@ impl Carrier {
     }
 }
 
-impl Drop for Carrier {
+impl Drop for NetworkThread {
     fn drop(&mut self) {
         self.stop();
     }

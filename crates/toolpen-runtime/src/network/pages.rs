@@ -11,7 +11,7 @@ use super::Recorder;
 
 /// The hosts that `@url` may fetch from.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
+pub(crate) enum UrlScope {
     /// Those of `[network]`, since the message may be anyone's.
     Policy,
     /// Every public one too.
@@ -21,7 +21,7 @@ pub(crate) enum Reach {
 pub(crate) async fn fetch_pages(
     message: &str,
     window: usize,
-    (network, reach): (&Network, Reach),
+    (network, scope): (&Network, UrlScope),
     recorder: &Arc<Recorder>,
 ) -> Pages {
     let urls = references::urls(message);
@@ -29,8 +29,8 @@ pub(crate) async fn fetch_pages(
         return Pages::new();
     }
     // The mode `host` opens private addresses to commands, but not to whoever sends a message.
-    let network = match (reach, network.mode()) {
-        (Reach::AnyPublicHost, _) | (_, NetworkMode::Host) => {
+    let network = match (scope, network.mode()) {
+        (UrlScope::AnyPublicHost, _) | (_, NetworkMode::Host) => {
             network.clone().with_any_public_host()
         }
         _ => network.clone(),

@@ -7,7 +7,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
-use toolpen_net::{Route, Traffic, Witness};
+use toolpen_net::{ConnectionObserver, Route, Traffic};
 use toolpen_policy::{
     Denial, NetworkMode,
     network::{Endpoint, Host, Network},
@@ -32,7 +32,7 @@ impl Openings {
     }
 }
 
-impl Witness for Openings {
+impl ConnectionObserver for Openings {
     fn refused(&self, _: Route, _: &Denial) {}
 
     fn opening(&self, route: Route, to: &Endpoint) -> Result<u64, String> {

@@ -21,7 +21,7 @@ use toolpen_sandbox::{Findings, SECRETS_FILE};
 use toolpen_tools::Setup;
 
 use super::network::{Openings, ProxyAddress};
-use crate::{Config, Error, channel::Channel, network::Carrier};
+use crate::{Config, Error, channel::Channel, network::NetworkThread};
 
 /// Keeps a request well inside a frame.
 const PATHS_AT_ONCE: usize = 500;
@@ -31,7 +31,7 @@ pub(super) struct Sandbox {
     pub findings: Findings,
     pub proxy: Option<ProxyAddress>,
     pub openings: Arc<Openings>,
-    _carrier: Carrier,
+    _network: NetworkThread,
     _state: State,
 }
 
@@ -45,8 +45,8 @@ impl Sandbox {
         let (channel, plan) = Channel::open_quietly(&mut setup).await?;
         let (openings, proxy) = (Arc::<Openings>::default(), ProxyAddress::in_setup(&setup));
         let dialer = || Dialer::new(setup.policy.network().clone(), openings.clone()).dry_run();
-        let _carrier = Carrier::start(plan, dialer)?;
-        Ok(Self { channel, findings: setup.findings, proxy, openings, _carrier, _state: state })
+        let _network = NetworkThread::start(plan, dialer)?;
+        Ok(Self { channel, findings: setup.findings, proxy, openings, _network, _state: state })
     }
 
     /// Leaves out the paths at which the sandbox has nothing.

@@ -1,6 +1,6 @@
 //! Finds the call that a refused or failed connection belongs to.
 //!
-//! The proxy cannot see which process asked. So a setback goes to the call that was running. Among
+//! The proxy cannot see which process asked. So a failure goes to the call that was running. Among
 //! several it goes to the one that names the host, and a background job's goes to the next result.
 
 use std::collections::BTreeSet;
@@ -12,13 +12,13 @@ use toolpen_policy::Denial;
 const MAX_WAITING: usize = 20;
 
 #[derive(PartialEq)]
-pub(crate) enum Setback {
+pub(crate) enum ConnectionFailure {
     Refused(Denial),
     /// Allowed, and out of reach. Most programs show only a bare 502 of that.
     Failed(String),
 }
 
-impl Setback {
+impl ConnectionFailure {
     fn is_named_in(&self, text: &str) -> bool {
         let Self::Refused(denial) = self else { return false };
         denial.target.rsplit_once(':').is_some_and(|(host, _)| text.contains(host))
@@ -26,53 +26,53 @@ impl Setback {
 }
 
 #[derive(Default)]
-pub(crate) struct Setbacks(Mutex<State>);
+pub(crate) struct PendingFailures(Mutex<State>);
 
 #[derive(Default)]
 struct State {
     running: BTreeSet<u64>,
     /// Each with the calls that were running then, and still are.
-    waiting: Vec<(Setback, BTreeSet<u64>)>,
+    waiting: Vec<(ConnectionFailure, BTreeSet<u64>)>,
 }
 
-/// A call that runs programs. Dropping it leaves its setbacks to a later one.
-pub(crate) struct Suspect<'a> {
-    setbacks: &'a Setbacks,
+/// A call that runs programs. Dropping it leaves its failures to a later one.
+pub(crate) struct RunningCall<'a> {
+    failures: &'a PendingFailures,
     call: u64,
 }
 
-impl Setbacks {
-    pub(super) fn add(&self, setback: Setback) {
+impl PendingFailures {
+    pub(super) fn add(&self, failure: ConnectionFailure) {
         let State { running, waiting } = &mut *self.0.lock();
         let is_full = waiting.len() == MAX_WAITING;
-        match waiting.iter_mut().find(|(known, _)| *known == setback) {
+        match waiting.iter_mut().find(|(known, _)| *known == failure) {
             Some((_, calls)) => calls.extend(&*running),
             None if is_full => {}
-            None => waiting.push((setback, running.clone())),
+            None => waiting.push((failure, running.clone())),
         }
     }
 
-    pub(crate) fn watch(&self, call: u64) -> Suspect<'_> {
+    pub(crate) fn watch(&self, call: u64) -> RunningCall<'_> {
         self.0.lock().running.insert(call);
-        Suspect { setbacks: self, call }
+        RunningCall { failures: self, call }
     }
 }
 
-impl Suspect<'_> {
-    /// The setbacks that are this call's. `texts` are its command and its output.
-    pub(crate) fn claim(self, texts: &[&str]) -> Vec<Setback> {
-        let mut state = self.setbacks.0.lock();
-        let claimed = state.waiting.extract_if(.., |(setback, calls)| {
+impl RunningCall<'_> {
+    /// The failures that are this call's. `texts` are its command and its output.
+    pub(crate) fn claim(self, texts: &[&str]) -> Vec<ConnectionFailure> {
+        let mut state = self.failures.0.lock();
+        let claimed = state.waiting.extract_if(.., |(failure, calls)| {
             let was_running = calls.remove(&self.call);
-            calls.is_empty() || (was_running && texts.iter().any(|text| setback.is_named_in(text)))
+            calls.is_empty() || (was_running && texts.iter().any(|text| failure.is_named_in(text)))
         });
-        claimed.map(|(setback, _)| setback).collect()
+        claimed.map(|(failure, _)| failure).collect()
     }
 }
 
-impl Drop for Suspect<'_> {
+impl Drop for RunningCall<'_> {
     fn drop(&mut self) {
-        let mut state = self.setbacks.0.lock();
+        let mut state = self.failures.0.lock();
         state.running.remove(&self.call);
         state.waiting.iter_mut().for_each(|(_, calls)| _ = calls.remove(&self.call));
     }

@@ -46,18 +46,18 @@ pub struct Traffic {
 }
 
 /// Keeps the record of a session's connections.
-pub trait Witness: Send + Sync {
+pub trait ConnectionObserver: Send + Sync {
     /// The policy has refused a host. Nothing was looked up.
     fn refused(&self, route: Route, denial: &Denial);
-    /// A connection is about to be made, unless this fails. The number goes to [`Witness::closed`].
+    /// A connection is about to be made, unless this fails. The number goes to [`ConnectionObserver::closed`].
     fn opening(&self, route: Route, to: &Endpoint) -> Result<u64, String>;
     /// It is over, or was never made.
     fn closed(&self, number: u64, route: Route, traffic: Traffic);
 }
 
-/// Counts one connection's bytes, and tells the witness when it is dropped.
+/// Counts one connection's bytes, and tells the observer when it is dropped.
 pub(crate) struct Meter {
-    witness: Arc<dyn Witness>,
+    observer: Arc<dyn ConnectionObserver>,
     number: u64,
     route: Route,
     pub traffic: Traffic,
@@ -67,13 +67,13 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub(crate) fn open(
-        witness: &Arc<dyn Witness>,
+        observer: &Arc<dyn ConnectionObserver>,
         route: Route,
         to: &Endpoint,
     ) -> Result<Self, String> {
-        let number = witness.opening(route, to)?;
+        let number = observer.opening(route, to)?;
         let (traffic, sent, received) = Default::default();
-        Ok(Self { witness: Arc::clone(witness), number, route, traffic, sent, received })
+        Ok(Self { observer: Arc::clone(observer), number, route, traffic, sent, received })
     }
 }
 
@@ -81,17 +81,17 @@ impl Drop for Meter {
     fn drop(&mut self) {
         let (sent, received) = (*self.sent.get_mut(), *self.received.get_mut());
         let traffic = Traffic { sent, received, ..std::mem::take(&mut self.traffic) };
-        self.witness.closed(self.number, self.route, traffic);
+        self.observer.closed(self.number, self.route, traffic);
     }
 }
 
 /// A connection that the policy has allowed. Only a [`crate::Dialer`] makes one.
-pub(crate) struct Link {
+pub(crate) struct MeteredStream {
     pub stream: TcpStream,
     pub meter: Meter,
 }
 
-impl AsyncRead for Link {
+impl AsyncRead for MeteredStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -104,7 +104,7 @@ impl AsyncRead for Link {
     }
 }
 
-impl AsyncWrite for Link {
+impl AsyncWrite for MeteredStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
