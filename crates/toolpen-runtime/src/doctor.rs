@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use toolpen_policy::Guarantee;
 use toolpen_protocol::{Job, Object};
-use toolpen_sandbox::{Gap, Step, has_process_ceiling};
+use toolpen_sandbox::{Gap, Mechanism, Step, has_process_ceiling};
 use toolpen_tools::Setup;
 
 use crate::{Error, Options, channel::Channel};
@@ -76,13 +76,16 @@ pub async fn diagnose() -> Result<Diagnosis, Error> {
             ("memory", "best effort"),
             (
                 "processes",
-                if findings.has_namespaces() && has_process_ceiling() {
+                if findings.mechanism() == Mechanism::Mounts && has_process_ceiling() {
                     "hard"
                 } else {
                     "best effort"
                 },
             ),
-            ("storage", if findings.has_namespaces() { "hard" } else { "not enforced" }),
+            (
+                "storage",
+                if findings.mechanism() == Mechanism::Mounts { "hard" } else { "not enforced" },
+            ),
         ]),
         upstream_proxy: toolpen_net::Upstream::of_host().url(),
         sandbox: failure.is_none(),

@@ -1,6 +1,11 @@
 //! The steps of set-up, and what a failed one tells the user.
 
-use std::{fmt, fs, io, path::Path};
+use std::{
+    error::Error,
+    fmt, fs, io,
+    iter::successors,
+    path::{Path, PathBuf},
+};
 
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
@@ -32,14 +37,20 @@ pub enum Step {
 }
 
 impl Step {
-    pub(crate) fn failed(self, cause: impl fmt::Display) -> SetupError {
-        let cause = cause.to_string();
-        let remedy = if tells_of_a_shortage(&cause) {
+    pub(crate) fn failed(self, cause: impl Into<Box<dyn Error>>) -> SetupError {
+        let cause = cause.into();
+        let errno = errno_of(&*cause);
+        let remedy = if is_shortage(errno) {
             "raise the limit on open files (ulimit -n) or on memory, or end other programs"
         } else {
             self.remedy()
         };
-        SetupError { step: self, cause, remedy: remedy.to_owned() }
+        SetupError { errno, ..self.refused(cause.to_string(), remedy.to_owned()) }
+    }
+
+    /// For a step that toolpen itself gives up, with no error from the kernel.
+    pub(crate) fn refused(self, cause: String, remedy: String) -> SetupError {
+        SetupError { step: self, cause, remedy, errno: None }
     }
 
     /// What to do when this host refuses the step.
@@ -101,13 +112,21 @@ pub struct SetupError {
     pub cause: String,
     /// What to do about it.
     pub remedy: String,
+    pub(crate) errno: Option<i32>,
 }
 
-/// Whether descriptors or memory ran out, as `std` or `nix` puts it. That says nothing of the host.
-pub(crate) fn tells_of_a_shortage(cause: &str) -> bool {
-    [Errno::EMFILE, Errno::ENFILE, Errno::ENOMEM].into_iter().any(|errno| {
-        cause.ends_with(&errno.to_string()) || cause.ends_with(&io::Error::from(errno).to_string())
+/// The kernel's error number behind `error`, however deeply it is wrapped.
+pub(crate) fn errno_of(error: &(dyn Error + 'static)) -> Option<i32> {
+    successors(Some(error), |error| (*error).source()).find_map(|error| {
+        let of_std = error.downcast_ref().and_then(io::Error::raw_os_error);
+        let of_rustix = || error.downcast_ref().copied().map(rustix::io::Errno::raw_os_error);
+        of_std.or_else(of_rustix).or_else(|| error.downcast_ref::<Errno>().map(|it| *it as i32))
     })
+}
+
+/// Whether descriptors or memory ran out. That passes, and says nothing of the host.
+pub(crate) fn is_shortage(errno: Option<i32>) -> bool {
+    matches!(errno, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 pub(crate) trait During<T> {
@@ -115,13 +134,20 @@ pub(crate) trait During<T> {
     fn during(self, step: Step) -> Result<T, SetupError>;
 }
 
-impl<T, E: fmt::Display> During<T> for Result<T, E> {
+impl<T, E: Into<Box<dyn Error>>> During<T> for Result<T, E> {
     fn during(self, step: Step) -> Result<T, SetupError> {
         self.map_err(|cause| step.failed(cause))
     }
 }
 
-/// Puts the path into an error's message.
+#[derive(Debug, thiserror::Error)]
+#[error("{path:?}: {source}")]
+struct PathError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+/// Puts the path into an error's message, and keeps its number for [`errno_of`].
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{path:?}: {error}"))
+    move |source| io::Error::new(source.kind(), PathError { path: path.to_owned(), source })
 }

@@ -20,7 +20,7 @@ use nix::{
 use toolpen_policy::{Guarantee, Policy};
 
 use crate::{
-    Findings, Furnishings, Keeper, SetupError, Step, confine,
+    Findings, InjectedFiles, Keeper, Mechanism, SetupError, Step, confine,
     error::During,
     gate,
     keeper::{self, Store, Ward},
@@ -45,12 +45,13 @@ pub struct Spec<'a> {
     /// The proxy's port on the loopback, if there is a proxy.
     pub proxy_port: Option<u16>,
     /// The files that the sandbox starts with.
-    pub furnishings: &'a Furnishings,
+    pub injected: &'a InjectedFiles,
 }
 
 impl Spec<'_> {
-    fn has_namespaces(&self) -> bool {
-        self.confined && self.findings.has_namespaces()
+    /// `None` on the `local` backend.
+    fn mechanism(&self) -> Option<Mechanism> {
+        self.confined.then(|| self.findings.mechanism())
     }
 }
 
@@ -83,6 +84,7 @@ pub fn launch(
     gate: Option<OwnedFd>,
 ) -> Result<Inside, SetupError> {
     let Spec { policy, foreground, .. } = spec;
+    let has_mounts = spec.mechanism() == Some(Mechanism::Mounts);
     let (to_worker, to_keeper) = prepare_process(foreground).during(Step::Processes)?;
     let sandbox = spec.confined.then(|| Sandbox::prepare(spec)).transpose()?;
 
@@ -96,31 +98,31 @@ pub fn launch(
             is_one_program: foreground,
             gate,
         });
-        keeper::keep(child, to_worker, lifeline, ward, spec.has_namespaces());
+        keeper::keep(child, to_worker, lifeline, ward, has_mounts);
     }
 
     drop((to_worker, gate));
     prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Processes)?;
-    if spec.confined {
-        limits::apply(policy.limits(), spec.has_namespaces())?;
+    if let Some(mechanism) = spec.mechanism() {
+        limits::apply(policy.limits(), mechanism)?;
     }
     let mut findings = spec.findings.clone();
     let layout = sandbox.map(|sandbox| sandbox.enter(&mut findings)).transpose()?;
     let missing = if spec.confined { findings.check(policy, foreground)? } else { Vec::new() };
-    let scratch = make_scratch(spec.has_namespaces()).during(Step::Processes)?;
+    let scratch = make_scratch(has_mounts).during(Step::Processes)?;
     let mut keeper = Keeper::greet(to_keeper, &scratch).during(Step::Processes)?;
     let mut variables = Vec::new();
     if let Some(layout) = &layout {
         variables = sandbox_variables(spec, &scratch).during(Step::Processes)?;
         confine::give_up_rights(spec, layout, &scratch)?;
-        let mounts = spec.has_namespaces().then_some(layout);
-        variables.extend(spec.furnishings.install(mounts, &scratch).during(Step::Processes)?);
+        let mounts = has_mounts.then_some(layout);
+        variables.extend(spec.injected.install(mounts, &scratch).during(Step::Processes)?);
     }
     keeper.wait_for_release().during(Step::Processes)?;
     if !foreground {
         // Each command has a supervisor to report its status, so nothing else needs waiting for.
         sys::reap_automatically(true).during(Step::Processes)?;
-        if !spec.has_namespaces() {
+        if !has_mounts {
             keeper.appoint_understudy(&scratch).during(Step::Processes)?;
         }
         SigSet::empty().thread_set_mask().during(Step::Processes)?;
@@ -190,17 +192,16 @@ fn make_scratch(has_own_tmp: bool) -> io::Result<PathBuf> {
 }
 
 fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, OsString)>> {
-    let excludes = if spec.has_namespaces() {
-        keeper::GIT_EXCLUDES.into()
-    } else {
-        scratch.join(keeper::EXCLUDES_IN_SCRATCH)
+    let excludes = match spec.findings.mechanism() {
+        Mechanism::Mounts => keeper::GIT_EXCLUDES.into(),
+        Mechanism::Landlock => scratch.join(keeper::EXCLUDES_IN_SCRATCH),
     };
     let mut variables: Vec<(&str, OsString)> = vec![
-        ("GIT_CONFIG_COUNT", (1 + spec.furnishings.git.len()).to_string().into()),
+        ("GIT_CONFIG_COUNT", (1 + spec.injected.git.len()).to_string().into()),
         ("GIT_CONFIG_KEY_0", "core.excludesFile".into()),
         ("GIT_CONFIG_VALUE_0", excludes.into()),
     ];
-    if !spec.has_namespaces() {
+    if spec.findings.mechanism() == Mechanism::Landlock {
         // Neither /tmp nor home can be replaced, so programs are pointed away from them.
         let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
         fs::create_dir(&tmp).and_then(|()| fs::create_dir(&cache))?;

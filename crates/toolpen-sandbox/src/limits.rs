@@ -26,7 +26,7 @@ use nix::{
 use toolpen_policy::{Denial, Limit, Limits};
 
 use crate::{
-    SetupError, Step,
+    Mechanism, SetupError, Step,
     process::{Process, descendants, kill_descendants},
 };
 
@@ -56,17 +56,15 @@ fn kernel_version() -> (u32, u32) {
 }
 
 /// Run by the worker while it has its capabilities, and still sees the host's `/proc`.
-pub(crate) fn apply(limits: &Limits, has_namespaces: bool) -> Result<(), SetupError> {
-    if let Some(storage) = limits.storage.as_ref().filter(|_| !has_namespaces) {
-        return Err(SetupError {
-            step: Step::Root,
-            cause: format!("{} cannot be enforced without namespaces", storage.reached().rule),
-            remedy: "remove it, or see `toolpen doctor`".to_owned(),
-        });
-    }
-    if let Some(limit) = limits.processes.as_ref().filter(|_| has_namespaces) {
+pub(crate) fn apply(limits: &Limits, mechanism: Mechanism) -> Result<(), SetupError> {
+    match (mechanism, &limits.processes, &limits.storage) {
         // Where this fails, the watchdog alone holds the limit.
-        let _ = set_process_ceiling(limit);
+        (Mechanism::Mounts, Some(limit), _) => drop(set_process_ceiling(limit)),
+        (Mechanism::Mounts, ..) | (.., None) => {}
+        (.., Some(storage)) => {
+            let cause = format!("{} cannot be enforced without namespaces", storage.reached().rule);
+            return Err(Step::Root.refused(cause, "remove it, or see `toolpen doctor`".to_owned()));
+        }
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toolpen_context::Known;
 use toolpen_policy::Policy;
 use toolpen_protocol::Settings;
-use toolpen_sandbox::{Findings, Furnishings, SetupError, Spec};
+use toolpen_sandbox::{Findings, InjectedFiles, SetupError, Spec};
 
 /// The terms of a session.
 #[derive(Deserialize, Serialize)]
@@ -30,7 +30,7 @@ pub struct Setup {
     /// The environment of commands.
     pub env: Vec<(OsString, OsString)>,
     /// The host's mirror settings and certificates.
-    pub furnishings: Furnishings,
+    pub injected: InjectedFiles,
     /// Timeouts and caps.
     pub settings: Settings,
     /// The rule files that the start-up context has covered.
@@ -41,15 +41,7 @@ impl Setup {
     /// What the sandbox crate needs of it.
     pub fn spec(&self, foreground: bool) -> Spec<'_> {
         let &Self { ref policy, ref state, confined, ref findings, proxy_port, .. } = self;
-        Spec {
-            policy,
-            state,
-            confined,
-            foreground,
-            findings,
-            proxy_port,
-            furnishings: &self.furnishings,
-        }
+        Spec { policy, state, confined, foreground, findings, proxy_port, injected: &self.injected }
     }
 }
 

@@ -172,7 +172,7 @@ impl Config {
             known_rules: Vec::new(),
             proxy_port: None,
             open_files: crate::descriptors::original_limit(),
-            furnishings: Default::default(),
+            injected: Default::default(),
         })
     }
 

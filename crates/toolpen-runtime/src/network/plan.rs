@@ -12,7 +12,7 @@ use rustix::{
     rand::{GetRandomFlags, getrandom},
 };
 use toolpen_policy::{NetworkMode, network::Port};
-use toolpen_sandbox::Gate;
+use toolpen_sandbox::{Gate, Mechanism};
 use toolpen_tools::Setup;
 
 use crate::Error;
@@ -51,7 +51,7 @@ impl Plan {
             return Ok((plan, None));
         }
         let has_proxy = network.mode() == NetworkMode::Allowlist;
-        if !setup.findings.has_namespaces() {
+        if setup.findings.mechanism() == Mechanism::Landlock {
             // The loopback is then the host's own, so ports need no joining.
             has_proxy.then(|| plan.share_proxy(setup)).transpose().map_err(failed)?;
             return Ok((plan, None));

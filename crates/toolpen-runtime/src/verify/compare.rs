@@ -9,7 +9,7 @@ use std::{
 use nix::unistd::{AccessFlags, getegid, geteuid};
 use toolpen_policy::{Access, Policy, Reason, Rule, RuleKind};
 use toolpen_protocol::probe::{Attempt, Identity, Sight};
-use toolpen_sandbox::Findings;
+use toolpen_sandbox::{Findings, Mechanism};
 
 use super::{Probe, Status, gaps::Gaps, samples::target};
 
@@ -27,7 +27,7 @@ impl<'a> Comparison<'a> {
     ) -> Self {
         Self {
             policy,
-            has_mounts: findings.has_namespaces(),
+            has_mounts: findings.mechanism() == Mechanism::Mounts,
             gaps: Gaps::new(policy, findings, behind_links),
         }
     }

@@ -14,6 +14,7 @@ use toolpen_policy::{
     review::hosts::both_sides,
 };
 use toolpen_protocol::probe::Question;
+use toolpen_sandbox::Mechanism;
 use toolpen_tools::Setup;
 
 use super::{Probe, Status, sandbox::Sandbox};
@@ -85,7 +86,7 @@ pub(super) async fn probes(network: &Network, sandbox: &Sandbox) -> Result<Vec<P
             probes.extend(ask_the_proxy(network, sandbox, some).await?);
         }
     }
-    let has_own_loopback = sandbox.findings.has_namespaces() && !is_reached;
+    let has_own_loopback = sandbox.findings.mechanism() == Mechanism::Mounts && !is_reached;
     for port in network.host_ports() {
         let (rule, to) = (
             format!("network.host_ports {} ({})", port.number, port.origin),

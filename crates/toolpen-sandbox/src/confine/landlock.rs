@@ -19,7 +19,7 @@ use rustix::fs::{FileType, Mode, OFlags, fstat, open};
 
 use super::{abi, in_place};
 use crate::{
-    Spec,
+    Mechanism, Spec,
     process::reserve_terminals,
     root::{Layout, Node},
 };
@@ -35,9 +35,9 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
     if spec.findings.landlock >= abi::SCOPES {
         ruleset = ruleset.scope(Scope::AbstractUnixSocket | Scope::Signal)?;
     }
-    let network = spec.policy.network();
-    let by_port = network.has_routes()
-        && !spec.findings.has_namespaces()
+    let mechanism = spec.findings.mechanism();
+    let by_port = spec.policy.network().has_routes()
+        && mechanism == Mechanism::Landlock
         && spec.findings.landlock >= abi::TCP_PORTS;
     if by_port {
         ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
@@ -46,10 +46,9 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
     for rule in by_port.then(|| open_ports(spec)).into_iter().flatten() {
         ruleset = ruleset.add_rule(rule)?;
     }
-    let rules = if spec.findings.has_namespaces() {
-        rules_in_the_new_root(layout, abi)
-    } else {
-        in_place::rules(spec.policy, layout, scratch, abi)
+    let rules = match mechanism {
+        Mechanism::Mounts => rules_in_the_new_root(layout, abi),
+        Mechanism::Landlock => in_place::rules(spec.policy, layout, scratch, abi),
     };
     for (path, rights) in rules {
         // What has gone since it was planned, or has become a link, gets no rights.
@@ -69,7 +68,7 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
                 let _ = (&mut ruleset).add_rule(PathBeneath::new(stream, rights & on_files));
             }
         }
-    } else if !spec.findings.has_namespaces() {
+    } else if mechanism == Mechanism::Landlock {
         for terminal in reserve_terminals() {
             ruleset = ruleset.add_rule(PathBeneath::new(terminal, on_files))?;
         }

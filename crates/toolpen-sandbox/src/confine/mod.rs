@@ -1,5 +1,7 @@
 //! What a process does to itself: it enters namespaces, and then gives up its rights for good.
 
+#[cfg(test)]
+pub(crate) mod evaluate;
 mod in_place;
 mod landlock;
 mod seccomp;
@@ -34,16 +36,8 @@ pub(crate) mod abi {
 
 /// Enters new namespaces. The next child is pid 1 of the new pid namespace.
 pub(crate) fn enter_namespaces(network: NetworkMode) -> Result<(), SetupError> {
-    refused_during(enter_user_namespace(), Step::UserNamespace)?;
-    refused_during(enter_other_namespaces(network), Step::Namespaces)
-}
-
-/// A passing shortage is not the host's refusal, and must not lead to a weaker sandbox.
-fn refused_during<T>(result: io::Result<T>, step: Step) -> Result<T, SetupError> {
-    let code = result.as_ref().err().and_then(io::Error::raw_os_error);
-    let is_shortage =
-        matches!(code, Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE | libc::EAGAIN));
-    result.during(if is_shortage { Step::Processes } else { step })
+    enter_user_namespace().during(Step::UserNamespace)?;
+    enter_other_namespaces(network).during(Step::Namespaces)
 }
 
 fn enter_other_namespaces(network: NetworkMode) -> io::Result<()> {

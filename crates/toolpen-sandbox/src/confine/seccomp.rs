@@ -3,7 +3,7 @@
 //! Files and the network are the namespaces' and Landlock's job. This closes the ways around them,
 //! and where there are no namespaces, it shuts off what they would have kept apart.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, env::consts::ARCH};
 
 use libc::c_long;
 use nix::unistd::{getpid, getppid};
@@ -11,10 +11,10 @@ use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen as Width, SeccompCmpOp as Is,
     SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
-use toolpen_policy::NetworkMode;
+use toolpen_policy::{NetworkMode, network::Network};
 
 use super::abi;
-use crate::Spec;
+use crate::{Mechanism, Spec};
 
 /// Refused with EPERM, whatever the arguments.
 const REFUSED: &[c_long] = &[
@@ -75,19 +75,24 @@ const ABSENT: &[c_long] = &[
 const X32: u32 = 0x4000_0000;
 
 pub(super) fn restrict(spec: Spec) -> Result<(), seccompiler::Error> {
-    seccompiler::apply_filter(&program(spec, std::env::consts::ARCH)?)
+    let Spec { findings, policy, .. } = spec;
+    seccompiler::apply_filter(&program(findings.mechanism(), findings.landlock, policy.network())?)
 }
 
-fn program(spec: Spec, architecture: &str) -> Result<BpfProgram, BackendError> {
+fn program(
+    mechanism: Mechanism,
+    landlock: u32,
+    network: &Network,
+) -> Result<BpfProgram, BackendError> {
     let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|call| (*call, Vec::new())).collect();
     rules.extend(refused_by_argument()?);
-    if !spec.findings.has_namespaces() {
-        for (call, more) in refused_without_namespaces(spec)? {
+    if mechanism == Mechanism::Landlock {
+        for (call, more) in refused_without_namespaces(landlock, network)? {
             rules.entry(call).or_default().extend(more);
         }
     }
     let refuse = SeccompAction::Errno(libc::EPERM.unsigned_abs());
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture.try_into()?)?;
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, ARCH.try_into()?)?;
     let mut program = absent_calls();
     program.extend(BpfProgram::try_from(filter)?);
     Ok(program)
@@ -119,7 +124,10 @@ fn refused_by_argument() -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError
     ])
 }
 
-fn refused_without_namespaces(spec: Spec) -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError> {
+fn refused_without_namespaces(
+    landlock: u32,
+    network: &Network,
+) -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError> {
     let int = |index, is, value: i32| {
         SeccompCondition::new(index, Width::Dword, is, value.cast_unsigned().into())
     };
@@ -128,7 +136,7 @@ fn refused_without_namespaces(spec: Spec) -> Result<Vec<(c_long, Vec<SeccompRule
     let netlink = vec![int(0, Is::Eq, libc::AF_NETLINK)?, int(2, Is::Ne, libc::NETLINK_ROUTE)?];
     let mut sockets = vec![SeccompRule::new(netlink)?];
     let mut pairs = vec![SeccompRule::new(vec![int(0, Is::Ne, libc::AF_UNIX)?])?];
-    let (network, mut rules) = (spec.policy.network(), Vec::new());
+    let mut rules = Vec::new();
     if network.has_routes() {
         // Landlock's port rules hold only for plain TCP.
         for family in [libc::AF_INET, libc::AF_INET6] {
@@ -155,7 +163,7 @@ fn refused_without_namespaces(spec: Spec) -> Result<Vec<(c_long, Vec<SeccompRule
     } else if network.mode() != NetworkMode::Host {
         sockets.extend([first_is(libc::AF_INET)?, first_is(libc::AF_INET6)?]);
     }
-    if spec.findings.landlock < abi::NAMED_SOCKETS {
+    if landlock < abi::NAMED_SOCKETS {
         sockets.push(first_is(libc::AF_UNIX)?);
         // One of a datagram pair can still send to any address. A raw pair is a datagram pair.
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
@@ -187,4 +195,64 @@ fn absent_calls() -> BpfProgram {
         program.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: enosys });
     }
     program
+}
+
+#[cfg(test)]
+mod tests {
+    use libc::*;
+
+    use super::{
+        super::evaluate::{errno, evaluate},
+        *,
+    };
+
+    fn action(mechanism: Mechanism, landlock: u32, call: c_long, arguments: &[i32]) -> u32 {
+        let program = program(mechanism, landlock, &Network::default()).unwrap();
+        evaluate(&program, call, &Vec::from_iter(arguments.iter().map(|it| i64::from(*it))))
+    }
+
+    #[test]
+    fn every_sandbox_refuses_the_ways_around_it() {
+        for mechanism in [Mechanism::Mounts, Mechanism::Landlock] {
+            for (call, arguments, expected) in [
+                (SYS_read, &[][..], SECCOMP_RET_ALLOW),
+                (SYS_mount, &[], errno(EPERM)),
+                (SYS_clone, &[SIGCHLD], SECCOMP_RET_ALLOW),
+                (SYS_clone, &[SIGCHLD | CLONE_NEWUSER], errno(EPERM)),
+                (SYS_unshare, &[CLONE_NEWUSER | CLONE_NEWNS], errno(EPERM)),
+                (SYS_clone3, &[], errno(ENOSYS)),
+                (SYS_io_uring_setup, &[], errno(ENOSYS)),
+                (SYS_read | c_long::from(X32), &[], errno(ENOSYS)),
+                (SYS_ioctl, &[0, 0x5412], errno(EPERM)),
+                (SYS_ioctl, &[0, 0x5413], SECCOMP_RET_ALLOW),
+                (SYS_socket, &[AF_VSOCK], errno(EPERM)),
+                (SYS_socket, &[AF_NETLINK, SOCK_RAW, NETLINK_ROUTE], SECCOMP_RET_ALLOW),
+            ] {
+                assert_eq!(action(mechanism, 6, call, arguments), expected, "{call} {arguments:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_upper_half_of_a_register_hides_no_request() {
+        let program = program(Mechanism::Mounts, 6, &Network::default()).unwrap();
+        assert_eq!(evaluate(&program, SYS_ioctl, &[0, 1 << 32 | 0x5412]), errno(EPERM));
+    }
+
+    #[test]
+    fn what_namespaces_keep_apart_is_refused_without_them() {
+        for (call, arguments) in [
+            (SYS_shmget, &[][..]),
+            (SYS_kill, &[-1]),
+            (SYS_socket, &[AF_INET, SOCK_STREAM]),
+            (SYS_socket, &[AF_UNIX, SOCK_STREAM]),
+            (SYS_socket, &[AF_NETLINK, SOCK_RAW, NETLINK_USERSOCK]),
+            (SYS_socketpair, &[AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC]),
+        ] {
+            assert_eq!(action(Mechanism::Mounts, 6, call, arguments), SECCOMP_RET_ALLOW);
+            assert_eq!(action(Mechanism::Landlock, 6, call, arguments), errno(EPERM));
+        }
+        let named = action(Mechanism::Landlock, abi::NAMED_SOCKETS, SYS_socket, &[AF_UNIX]);
+        assert_eq!(named, SECCOMP_RET_ALLOW);
+    }
 }

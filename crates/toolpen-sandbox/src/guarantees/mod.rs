@@ -1,14 +1,14 @@
 //! Which guarantees a host gives, and by which mechanism.
 
-mod words;
+mod gap;
 
 use std::env;
 
 use serde::{Deserialize, Serialize};
 use toolpen_policy::{Guarantee, NetworkMode, Policy};
 
-pub use self::words::Gap;
-use crate::{SetupError, Step, confine::abi, error::tells_of_a_shortage, sys};
+pub use self::gap::Gap;
+use crate::{Mechanism, SetupError, Step, confine::abi, error::is_shortage, sys};
 
 /// The variable that lowers the Landlock ABI in use.
 const ABI_CAP: &str = "TOOLPEN_LANDLOCK_ABI";
@@ -51,9 +51,10 @@ impl Findings {
     /// Only a host's refusal of namespaces counts. What a policy or a workspace can bring about,
     /// such as a grant that will not mount, never leads to a weaker sandbox.
     pub fn learn_from(&mut self, failure: &SetupError) -> bool {
-        let is_news = self.has_namespaces()
+        let is_news = self.mechanism() == Mechanism::Mounts
             && matches!(failure.step, Step::UserNamespace | Step::Namespaces)
-            && !tells_of_a_shortage(&failure.cause);
+            && !is_shortage(failure.errno)
+            && failure.errno != Some(libc::EAGAIN);
         if is_news {
             self.no_namespaces = Some(failure.clone());
         }
@@ -65,9 +66,9 @@ impl Findings {
         (self.landlock > 0).then_some(self.landlock)
     }
 
-    /// Whether the sandbox has namespaces, and so mounts.
-    pub fn has_namespaces(&self) -> bool {
-        self.no_namespaces.is_none()
+    /// How a sandbox is held on this host.
+    pub fn mechanism(&self) -> Mechanism {
+        if self.no_namespaces.is_none() { Mechanism::Mounts } else { Mechanism::Landlock }
     }
 
     /// The mechanism that meets `guarantee`, or what is missing. `foreground` is as in a `Spec`.
@@ -106,16 +107,16 @@ impl Findings {
         if required.is_empty() {
             return Ok(optional.iter().map(|gap| gap.guarantee).collect());
         }
-        Err(words::refusal(&required, policy))
+        Err(gap::refusal(&required, policy))
     }
 
     /// What the user and the model should know of a sandbox that has started.
     pub fn warnings(&self, policy: &Policy, foreground: bool) -> Vec<String> {
-        let mut warnings = words::warnings(&self.gaps(policy, foreground).collect::<Vec<_>>());
-        if !self.has_namespaces() {
-            warnings.extend(words::own_files_exposed(policy));
+        let mut warnings = gap::warnings(&self.gaps(policy, foreground).collect::<Vec<_>>());
+        if self.mechanism() == Mechanism::Landlock {
+            warnings.extend(gap::own_files_exposed(policy));
             if self.landlock < abi::NAMED_SOCKETS {
-                warnings.extend(words::sockets_out_of_reach(policy));
+                warnings.extend(gap::sockets_out_of_reach(policy));
             }
         }
         warnings
@@ -186,5 +187,8 @@ mod tests {
         assert!(learns(Step::UserNamespace.failed(Errno::EPERM)));
         assert!(!learns(Step::UserNamespace.failed(io::Error::from(Errno::ENFILE))));
         assert!(!learns(Step::Namespaces.failed(Errno::ENOMEM)));
+        assert!(!learns(Step::Namespaces.failed(rustix::io::Errno::AGAIN)));
+        let wrapped = crate::error::at("/".as_ref())(Errno::EMFILE.into());
+        assert!(!learns(Step::Namespaces.failed(wrapped)));
     }
 }

@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags, fstatvfs, open, opena
 use super::{mount, storage::Storage};
 use crate::{
     cache_folder::{self, CacheFolder},
-    error::tells_of_a_shortage,
+    error::{errno_of, is_shortage},
 };
 
 /// What makes a grant a cache.
@@ -73,7 +73,7 @@ impl Cache {
         }
         let private = storage.folder(0o700)?;
         self.stack(path, &private, storage).or_else(|error| match &self.required_by {
-            _ if tells_of_a_shortage(&error.to_string()) => Err(error),
+            _ if is_shortage(errno_of(&error)) => Err(error),
             Some(rule) => Err(io::Error::other(format!(
                 "{rule} needs an overlay, which cannot be mounted there: {error}; list the path \
                  under `read` or `write` instead"

@@ -159,7 +159,7 @@ impl Layout {
         let is_users = grant.author == Author::User;
         let refuse = |cause: &dyn fmt::Display, remedy: String| {
             let cause = format!("{grant} cannot be mounted: {cause}");
-            Err(SetupError { step: Step::Root, cause, remedy })
+            Err(Step::Root.refused(cause, remedy))
         };
         if matches!(self.nodes.get(path), Some(Node::Dev | Node::Terminals)) {
             let remedy = "name each device, or a folder of them such as \"/dev/dri\"";

@@ -19,7 +19,7 @@ use rustix::{
 };
 use toolpen_context::NestedRules;
 use toolpen_protocol::frame;
-use toolpen_sandbox::launch;
+use toolpen_sandbox::{Mechanism, launch};
 
 use self::{inbox::Inbox, thread_pool::ThreadPool, work::Worker};
 use crate::{
@@ -63,7 +63,7 @@ fn start() -> io::Result<Arc<ThreadPool>> {
     let started: Started = launched.as_ref().map(|it| it.findings.clone()).map_err(Clone::clone);
     frame::write(&host, &started)?;
     let inside = launched.map_err(io::Error::other)?;
-    if !findings.has_namespaces() {
+    if findings.mechanism() == Mechanism::Landlock {
         policy = policy.without_namespaces(inside.scratch.clone());
     }
     let workspace = policy.workspace().to_owned();

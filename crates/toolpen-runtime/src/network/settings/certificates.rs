@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use toolpen_sandbox::{Furnishing, Furnishings};
+use toolpen_sandbox::{InjectedFile, InjectedFiles};
 
 use super::{Porter, reach, warn};
 
@@ -30,7 +30,7 @@ impl Porter<'_> {
 
     fn copy(&mut self, path: &Path) -> io::Result<String> {
         let name = format!("certificates-{}", self.copies.len());
-        let inside = format!("{}/{name}", Furnishings::FOLDER);
+        let inside = format!("{}/{name}", InjectedFiles::FOLDER);
         if !path.is_dir() {
             return self.copy_file(path, name).map(|()| inside);
         }
@@ -60,7 +60,7 @@ impl Porter<'_> {
         if self.copied_bytes > MAX_BYTES {
             return Err(too_much(&format!("certificates come to over {} MiB", MAX_BYTES >> 20)));
         }
-        self.setup.furnishings.files.push(Furnishing { name, text, ..Furnishing::default() });
+        self.setup.injected.files.push(InjectedFile { name, text, ..InjectedFile::default() });
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use toolpen_policy::network::Endpoint;
-use toolpen_sandbox::{Furnishing, Furnishings};
+use toolpen_sandbox::{InjectedFile, InjectedFiles};
 
 use super::{
     Porter,
@@ -87,9 +87,9 @@ impl Porter<'_> {
                 let copy = self.rewrite(&tool, &sources, place, None);
                 let file_variable = Some(tool.variable.to_owned());
                 self.setup
-                    .furnishings
+                    .injected
                     .files
-                    .extend(copy.map(|it| Furnishing { file_variable, ..it }));
+                    .extend(copy.map(|it| InjectedFile { file_variable, ..it }));
             }
         }
         self.cargo(&home.join(".cargo"));
@@ -107,7 +107,7 @@ impl Porter<'_> {
             self.unset(CARGO_HOME);
             copy.folder_variable = Some(CARGO_HOME.to_owned());
         }
-        self.setup.furnishings.files.push(copy);
+        self.setup.injected.files.push(copy);
     }
 
     /// Without namespaces caches are read-only, and cargo downloads only into its home.
@@ -118,8 +118,8 @@ impl Porter<'_> {
         let is_in_use = reach::is_writable(policy, &cargo_home.join("registry"))
             || (settings.exists() && reach::is_visible(policy, &settings));
         if may_download && !is_in_use {
-            let variable = (CARGO_HOME.to_owned(), format!("{}/cargo", Furnishings::FOLDER));
-            self.setup.furnishings.variables_in_place.push(variable);
+            let variable = (CARGO_HOME.to_owned(), format!("{}/cargo", InjectedFiles::FOLDER));
+            self.setup.injected.variables_in_place.push(variable);
         }
     }
 
@@ -130,7 +130,7 @@ impl Porter<'_> {
         sources: &[PathBuf],
         place: PathBuf,
         base: Option<&Path>,
-    ) -> Option<Furnishing> {
+    ) -> Option<InjectedFile> {
         let is_shown = place.exists() && reach::is_visible(&self.setup.policy, &place);
         let (mut texts, mut origin) = (Vec::new(), String::new());
         for source in sources {
@@ -160,13 +160,13 @@ impl Porter<'_> {
         let text = text.inspect_err(|error| warn(&origin, error)).ok()?;
         if is_shown {
             // The tool reads the host's own file, which names certificates that are not there.
-            let copied = certificates.filter(|path| path.contains(Furnishings::FOLDER))?;
+            let copied = certificates.filter(|path| path.contains(InjectedFiles::FOLDER))?;
             let variable = tool.certificates_variable.filter(|it| self.inside(it).is_none())?;
             self.set(variable, copied);
             return None;
         }
         let (name, place) = (tool.name.to_owned(), Some(place));
-        (!text.is_empty()).then(|| Furnishing { name, text, place, ..Furnishing::default() })
+        (!text.is_empty()).then(|| InjectedFile { name, text, place, ..InjectedFile::default() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toolpen_sandbox::Furnishings;
+use toolpen_sandbox::InjectedFiles;
 
 use super::{Porter, reach};
 
@@ -43,9 +43,9 @@ impl Porter<'_> {
                 let Some(path) = section.value(name) else { continue };
                 let (key, path) =
                     (format!("http.{url}{name}"), self.certificates(&path.to_string()));
-                let settings = &mut self.setup.furnishings.git;
+                let settings = &mut self.setup.injected.git;
                 settings.retain(|(earlier, _)| *earlier != key);
-                settings.extend(path.contains(Furnishings::FOLDER).then_some((key, path)));
+                settings.extend(path.contains(InjectedFiles::FOLDER).then_some((key, path)));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Carries the host's mirror settings and trusted certificates into a sandbox that has a network.
 //!
 //! Only known keys are carried, each URL without its login or query, and of a certificate file only
-//! its certificates. Nothing here writes: the sandbox puts the [`Furnishings`] in its own storage.
+//! its certificates. Nothing here writes: the sandbox puts the [`InjectedFiles`] in its own storage.
 
 mod certificates;
 mod files;
@@ -19,7 +19,7 @@ use std::{
 };
 
 use toolpen_policy::NetworkMode;
-use toolpen_sandbox::Furnishings;
+use toolpen_sandbox::InjectedFiles;
 use toolpen_tools::Setup;
 
 use self::keys::Kind;
@@ -82,8 +82,8 @@ impl Porter<'_> {
 
     fn set(&mut self, name: &str, value: String) {
         self.unset(name);
-        if value.contains(Furnishings::FOLDER) {
-            self.setup.furnishings.variables.push((name.to_owned(), value));
+        if value.contains(InjectedFiles::FOLDER) {
+            self.setup.injected.variables.push((name.to_owned(), value));
         } else {
             self.setup.env.push((name.into(), value.into()));
         }
@@ -97,7 +97,7 @@ impl Porter<'_> {
     fn inside(&self, name: &str) -> Option<PathBuf> {
         let plain =
             self.setup.env.iter().filter_map(|(it, value)| Some((it.to_str()?, value.as_ref())));
-        let copied = self.setup.furnishings.variables.iter();
+        let copied = self.setup.injected.variables.iter();
         let mut all = plain.chain(copied.map(|(it, value)| (it.as_str(), Path::new(value))));
         all.find(|(other, _)| keys::same_variable(other, name)).map(|(_, value)| value.to_owned())
     }

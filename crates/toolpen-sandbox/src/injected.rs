@@ -14,9 +14,9 @@ use crate::root::{Layout, Node};
 
 /// What the host hands to a new sandbox.
 #[derive(Default, Deserialize, Serialize)]
-pub struct Furnishings {
+pub struct InjectedFiles {
     /// The files.
-    pub files: Vec<Furnishing>,
+    pub files: Vec<InjectedFile>,
     /// Variables that name them.
     pub variables: Vec<(String, String)>,
     /// More of them, for a host without namespaces.
@@ -27,8 +27,8 @@ pub struct Furnishings {
 
 /// One file.
 #[derive(Default, Deserialize, Serialize)]
-pub struct Furnishing {
-    /// Its path within [`Furnishings::FOLDER`], where it goes unless it can go to `place`.
+pub struct InjectedFile {
+    /// Its path within [`InjectedFiles::FOLDER`], where it goes unless it can go to `place`.
     pub name: String,
     /// What it holds.
     pub text: String,
@@ -40,7 +40,7 @@ pub struct Furnishing {
     pub folder_variable: Option<String>,
 }
 
-impl Furnishings {
+impl InjectedFiles {
     /// Stands, in any text or value, for a folder whose path is known only once the sandbox is up.
     pub const FOLDER: &str = "@TOOLPEN_SETTINGS@";
 

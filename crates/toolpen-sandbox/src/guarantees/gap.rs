@@ -6,7 +6,7 @@ use serde::Serialize;
 use toolpen_policy::{Author, Guarantee, Policy, Rule, RuleKind, Target};
 
 use super::{Findings, Lack};
-use crate::{SetupError, Step, confine::abi};
+use crate::{Mechanism, SetupError, Step, confine::abi};
 
 /// A guarantee that this host does not give.
 #[derive(Clone, Debug, Serialize)]
@@ -28,7 +28,7 @@ pub struct Gap {
 impl Gap {
     pub(super) fn new(guarantee: Guarantee, lack: Lack, findings: &Findings) -> Self {
         let (cause, remedy, needs_linux) = match lack {
-            Lack::Step(SetupError { step, cause, remedy }) => {
+            Lack::Step(SetupError { step, cause, remedy, .. }) => {
                 (format!("the step \"{step}\" failed: {cause}"), remedy.clone(), "5.12")
             }
             Lack::Landlock(needed) => {
@@ -41,18 +41,21 @@ impl Gap {
                     0 => "there is no Landlock".to_owned(),
                     abi => format!("Landlock has only ABI {abi}"),
                 };
-                let or_else =
-                    if findings.has_namespaces() { "" } else { ", or allow user namespaces" };
+                let or_else = match findings.mechanism() {
+                    Mechanism::Mounts => "",
+                    _ => ", or allow user namespaces",
+                };
                 let remedy = format!("use Linux {linux} or later with Landlock turned on{or_else}");
                 (cause, remedy, linux)
             }
         };
-        let leaves_open = leaves_open(guarantee, findings.has_namespaces());
+        let leaves_open = leaves_open(guarantee, findings.mechanism());
         Self { guarantee, leaves_open, cause, remedy, needs_linux }
     }
 }
 
-fn leaves_open(guarantee: Guarantee, has_namespaces: bool) -> &'static str {
+fn leaves_open(guarantee: Guarantee, mechanism: Mechanism) -> &'static str {
+    let has_namespaces = mechanism == Mechanism::Mounts;
     match guarantee {
         Guarantee::Files => "commands can change files outside the grants",
         Guarantee::Network => "commands can reach the network",
@@ -113,15 +116,14 @@ pub(super) fn refusal(required: &[Gap], policy: &Policy) -> SetupError {
     let groups = by_cause(required);
     let causes = groups.iter().map(|group| format!("{}, since {}", list(group), group[0].cause));
     let remedies = groups.iter().map(|group| group[0].remedy.as_str());
-    SetupError {
-        step: Step::Guarantees,
-        cause: format!("this host lacks {}", causes.collect::<Vec<_>>().join("; and ")),
-        remedy: format!(
+    Step::Guarantees.refused(
+        format!("this host lacks {}", causes.collect::<Vec<_>>().join("; and ")),
+        format!(
             "{}; or accept the loss under `[sandbox] optional` (see `toolpen doctor`), with `optional = {:?}`",
             remedies.collect::<Vec<_>>().join("; "),
             optional.map(|it| it.name()).collect::<Vec<_>>()
         ),
-    }
+    )
 }
 
 /// Without mounts, nothing keeps commands from a policy, profile or binary inside a write grant.

@@ -1,0 +1,13 @@
+//! How a sandbox holds its policy on this host.
+
+use serde::Serialize;
+
+/// The strongest means of confinement that a host offers.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mechanism {
+    /// Namespaces: a root that holds only the grants, with Landlock and seccomp behind it.
+    Mounts,
+    /// Landlock and seccomp alone, on the host's own paths.
+    Landlock,
+}
