@@ -1,45 +1,11 @@
 //! The one decision: deny beats protect beats a grant, and what is not granted is denied.
 
-use std::{ffi::OsStr, fmt, os::unix::ffi::OsStrExt, path::Path};
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
-use crate::{Policy, Rule, RuleKind, names::NameFilter};
+use crate::{Access, Policy, Rule, RuleKind, Target, names::NameFilter};
 
 /// Folders that a sandbox replaces. A grant of `/` does not reach into them.
-pub(crate) const REPLACED: [&str; 4] = ["/tmp", "/dev", "/proc", "/run"];
-
-/// What is done to a path.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Access {
-    /// Reading a file, or listing a folder.
-    Read,
-    /// Creating, changing or removing.
-    Write,
-}
-
-impl fmt::Display for Access {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(if *self == Self::Read { "read" } else { "write" })
-    }
-}
-
-/// An absolute path without `..`. The caller resolves links: see [`crate::resolve`].
-#[derive(Clone, Copy, Debug)]
-pub struct Target<'a> {
-    pub(crate) path: &'a Path,
-    pub(crate) is_folder: bool,
-}
-
-impl<'a> Target<'a> {
-    /// Anything but a folder, or a path that does not exist.
-    pub fn file(path: &'a Path) -> Self {
-        Self { path, is_folder: false }
-    }
-
-    /// A folder, to which the blocklist's file names do not apply.
-    pub fn folder(path: &'a Path) -> Self {
-        Self { path, is_folder: true }
-    }
-}
+pub const REPLACED: [&str; 4] = ["/tmp", "/dev", "/proc", "/run"];
 
 /// A verdict, and what it rests on.
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +62,8 @@ impl Policy {
     }
 
     /// Whether a deny or protect covers `target`, and nothing lifts it there.
-    pub(crate) fn is_in_force(&self, rule: &Rule, target: Target<'_>) -> bool {
+    #[doc(hidden)]
+    pub fn is_in_force(&self, rule: &Rule, target: Target<'_>) -> bool {
         rule.covers(target)
             && !(rule.by_name && self.is_template(target.path))
             && !self.lifts_of(rule).any(|lift| lift.covers(target))
@@ -129,18 +96,21 @@ impl Policy {
             || self.grants.iter().any(|grant| grant.path().starts_with(folder))
     }
 
-    pub(crate) fn lifts_of<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a Rule> {
+    #[doc(hidden)]
+    pub fn lifts_of<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a Rule> {
         let kind = if rule.kind == RuleKind::Deny { RuleKind::Except } else { RuleKind::Unprotect };
         self.lifts.iter().filter(move |lift| lift.kind == kind && lift.layer >= rule.layer)
     }
 
-    pub(crate) fn is_template(&self, path: &Path) -> bool {
+    #[doc(hidden)]
+    pub fn is_template(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().as_bytes();
         self.templates.iter().any(|template| template.matches(name, true))
     }
 
     /// The verdict of the grants alone.
-    pub(crate) fn permission(&self, access: Access, target: Target<'_>) -> Reason<'_> {
+    #[doc(hidden)]
+    pub fn permission(&self, access: Access, target: Target<'_>) -> Reason<'_> {
         if self.unconfined {
             return Reason::Unconfined;
         }
@@ -157,7 +127,8 @@ impl Policy {
     }
 
     /// Whether a folder of the sandbox's own lies between `grant` and `path`.
-    pub(crate) fn is_shadowed(&self, grant: &Rule, path: &Path) -> bool {
+    #[doc(hidden)]
+    pub fn is_shadowed(&self, grant: &Rule, path: &Path) -> bool {
         let between = |folder: &Path| {
             path.starts_with(folder) && folder != grant.path() && folder.starts_with(grant.path())
         };

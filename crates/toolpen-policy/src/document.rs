@@ -2,13 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, generate::SchemaSettings};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{Guarantee, load::TOOLS};
+use crate::Guarantee;
 
 pub(crate) const VERSION: i64 = 1;
+
+pub(crate) const TOOLS: [&str; 8] = [
+    "terminal",
+    "process",
+    "read_file",
+    "write_file",
+    "patch",
+    "search_files",
+    "execute_code",
+    "todo",
+];
 
 pub(crate) type List<T = String> = Vec<Spanned<T>>;
 
@@ -180,4 +191,9 @@ pub(crate) struct Accept {
 pub(crate) enum Expectation {
     Allow,
     Deny,
+}
+
+/// The JSON Schema of a policy file, in draft 7, which TOML editors read.
+pub fn schema() -> Schema {
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<Document>()
 }

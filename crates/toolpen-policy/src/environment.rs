@@ -4,11 +4,12 @@ use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
+    path::Path,
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Policy, PolicyError, document::Env, pattern::Segment, source::Source};
+use crate::{PolicyError, document::Env, pattern::Segment, source::Source};
 
 /// Holds the token of toolpen's HTTP server. No policy passes it to a command.
 pub const TOKEN_VARIABLE: &str = "TOOLPEN_TOKEN";
@@ -47,22 +48,20 @@ impl Environment {
         }
         Ok(())
     }
-}
 
-impl Policy {
-    /// The environment for commands, out of the host's `variables`.
-    pub fn environment(
+    pub(crate) fn filter(
         &self,
+        home: &Path,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Vec<(OsString, OsString)> {
-        let Environment { pass, set } = &self.environment;
+        let Self { pass, set } = self;
         let passes = |name: &OsStr| pass.iter().any(|glob| glob.matches(name.as_bytes(), false));
         let mut kept: BTreeMap<_, _> = variables
             .into_iter()
             .filter(|(name, _)| passes(name) && name != TOKEN_VARIABLE)
             .collect();
         kept.entry("PATH".into()).or_insert_with(|| FALLBACK_PATH.into());
-        kept.insert("HOME".into(), self.home.clone().into());
+        kept.insert("HOME".into(), home.into());
         kept.extend(set.iter().map(|(name, value)| (name.into(), value.into())));
         kept.into_iter().collect()
     }

@@ -15,11 +15,8 @@ pub struct PolicyError {
 }
 
 impl Origin {
-    pub(crate) fn error(
-        &self,
-        problem: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> PolicyError {
+    #[doc(hidden)]
+    pub fn error(&self, problem: impl Into<String>, remedy: impl Into<String>) -> PolicyError {
         PolicyError { origin: self.clone(), problem: problem.into(), remedy: remedy.into() }
     }
 }

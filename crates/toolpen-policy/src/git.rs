@@ -27,7 +27,7 @@ pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// A work tree's `.git` folder, or the one that its `.git` file points to.
-pub(crate) fn git_directory(top: &Path) -> PathBuf {
+pub fn git_directory(top: &Path) -> PathBuf {
     let dot_git = top.join(".git");
     let pointer = read_small(&dot_git).unwrap_or_default();
     pointer.strip_prefix(b"gitdir:").map_or(dot_git, |target| resolve(&top.join(as_path(target))))
@@ -83,6 +83,7 @@ pub(crate) fn pointed_to(git_directory: &Path, pointer: &str) -> Option<PathBuf>
     Some(resolve(&git_directory.join(as_path(&target))))
 }
 
-pub(crate) fn common_directory(git_directory: &Path) -> PathBuf {
+/// The part of a git directory that its linked worktrees share.
+pub fn common_directory(git_directory: &Path) -> PathBuf {
     pointed_to(git_directory, "commondir").unwrap_or_else(|| git_directory.to_owned())
 }

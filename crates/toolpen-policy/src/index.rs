@@ -66,7 +66,8 @@ pub fn work_trees(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors().skip(1).filter(|folder| folder.join(".git").exists())
 }
 
-pub(crate) fn read_index(top: &Path) -> io::Result<Option<gix_index::File>> {
+/// The index of the work tree at `top`, if it has one.
+pub fn read_index(top: &Path) -> io::Result<Option<gix_index::File>> {
     let path = git_directory(top).join("index");
     if !path.is_file() {
         return Ok(None);

@@ -16,6 +16,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod access;
 mod blocklist;
 mod decide;
 mod denial;
@@ -31,19 +32,23 @@ mod git_rules;
 mod guarantee;
 #[doc(hidden)]
 pub mod index;
+#[doc(hidden)]
+pub mod internals;
 mod limits;
 mod listable;
 mod load;
 mod names;
 pub mod network;
 mod omit;
+mod origin;
 mod paths;
+#[doc(hidden)]
 mod pattern;
 mod places;
 mod policy;
-mod provenance;
 #[doc(hidden)]
-pub mod review;
+mod provenance;
+mod refusal;
 mod rule;
 #[doc(hidden)]
 pub mod shortage;
@@ -53,14 +58,16 @@ mod source;
 #[doc(hidden)]
 pub mod text;
 
-pub use decide::{Access, Decision, Reason, Target};
+pub use access::{Access, Target};
+pub use decide::{Decision, Reason};
 pub use denial::Denial;
 pub use environment::TOKEN_VARIABLE;
 pub use error::PolicyError;
 pub use guarantee::Guarantee;
 pub use limits::{Limit, Limits};
 pub use network::NetworkMode;
+pub use origin::{Author, Origin};
 pub use paths::{Link, name_as_asked, normalize, resolve};
 pub use places::Places;
 pub use policy::Policy;
-pub use rule::{Author, Origin, Rule, RuleKind};
+pub use rule::{Rule, RuleKind};

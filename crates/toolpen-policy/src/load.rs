@@ -6,27 +6,17 @@ use toml::Spanned;
 
 use crate::{
     Author, Origin, Places, Policy, PolicyError, Rule, RuleKind,
-    document::{Accept, Document, Expectation, Filesystem},
+    document::{Accept, Document, Expectation, Filesystem, TOOLS},
+    network::Endpoint,
     paths::Resolver,
-    places::{Anchorer, refuse_outsize_glob},
+    places::{Anchorer, Roots, refuse_outsize_glob},
     provenance::{Acceptance, TestCase, Written},
     resolve,
-    review::inspect::validate_case,
     shortage::unless_short,
     source::Source,
 };
 
 const MAX_CHAIN: usize = 16;
-pub(crate) const TOOLS: [&str; 8] = [
-    "terminal",
-    "process",
-    "read_file",
-    "write_file",
-    "patch",
-    "search_files",
-    "execute_code",
-    "todo",
-];
 
 impl Policy {
     /// Loads a shipped policy by `name`, or the file `name` relative to `folder`.
@@ -209,6 +199,24 @@ impl Policy {
         }
         Ok(())
     }
+}
+
+/// Refuses a target that names nothing. It does not look at the disk.
+fn validate_case(case: &TestCase) -> Result<(), PolicyError> {
+    let (root, Written { text, origin, .. }) = (Path::new("/"), &case.target);
+    let roots = Roots { workspace: root, home: root, relative: root };
+    match case.access {
+        "connect" => parse_endpoint(text, origin).map(drop),
+        _ => roots.split("the target", text, origin).map(drop),
+    }
+}
+
+/// The target of a `connect` case. Without a port, it is that of HTTPS.
+pub fn parse_endpoint(text: &str, origin: &Origin) -> Result<Endpoint, PolicyError> {
+    Endpoint::parse(text, 443).map_err(|_| {
+        let remedy = "write a host and port, such as \"example.com:443\"";
+        origin.error(format!("{text:?} is not a host"), remedy)
+    })
 }
 
 /// The named policy first, then what it extends.

@@ -50,11 +50,11 @@ pub fn name_as_asked(path: &Path) -> PathBuf {
 /// Resolves many paths, and asks the kernel about each folder only once.
 #[derive(Default)]
 pub(crate) struct Resolver {
-    seen: HashMap<PathBuf, Entry>,
+    seen: HashMap<PathBuf, PathKind>,
 }
 
 #[derive(Clone)]
-enum Entry {
+enum PathKind {
     Missing,
     Plain,
     Link(PathBuf),
@@ -79,13 +79,13 @@ impl Resolver {
                 }
                 Component::Normal(name) => {
                     real.push(name);
-                    match if exists { self.look(real) } else { Entry::Missing } {
-                        Entry::Link(target) if links.len() < MAX_LINKS => {
+                    match if exists { self.look(real) } else { PathKind::Missing } {
+                        PathKind::Link(target) if links.len() < MAX_LINKS => {
                             links.push(Link { path: real.clone(), target: target.clone() });
                             real.pop();
                             self.walk(&target, real, links);
                         }
-                        Entry::Missing => exists = false,
+                        PathKind::Missing => exists = false,
                         _ => {}
                     }
                 }
@@ -94,11 +94,11 @@ impl Resolver {
         }
     }
 
-    fn look(&mut self, path: &Path) -> Entry {
+    fn look(&mut self, path: &Path) -> PathKind {
         let read = || match fs::read_link(path) {
-            Ok(target) => Entry::Link(target),
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput => Entry::Plain,
-            Err(_) => Entry::Missing,
+            Ok(target) => PathKind::Link(target),
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => PathKind::Plain,
+            Err(_) => PathKind::Missing,
         };
         self.seen.entry(path.to_owned()).or_insert_with(read).clone()
     }

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 const MAX_SEGMENTS: usize = 32;
 /// The characters of a glob that do not stand for themselves.
-pub(crate) const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+pub const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 /// Those that make text a glob.
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct Pattern {
+pub struct Pattern {
     /// Spellings of the literal part, with no final slash. The last is the real one.
     pub bases: Vec<String>,
     pub segments: Vec<Segment>,
@@ -24,7 +24,7 @@ pub(crate) struct Pattern {
 
 /// How a path stands to a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(crate) enum Fit {
+pub enum Fit {
     Apart,
     /// Something inside this folder could match.
     Above,
@@ -34,7 +34,7 @@ pub(crate) enum Fit {
 }
 
 impl Pattern {
-    pub(crate) fn fit(&self, path: &Path) -> Fit {
+    pub fn fit(&self, path: &Path) -> Fit {
         let path = path.as_os_str().as_bytes();
         let path = path.strip_suffix(b"/").unwrap_or(path);
         let fits = self.bases.iter().map(|base| self.fit_from(base.as_bytes(), path));
@@ -115,7 +115,7 @@ impl Pattern {
 
 /// The part of a pattern between two slashes.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct Segment {
+pub struct Segment {
     text: String,
     shape: Shape,
     #[serde(skip)]
@@ -133,7 +133,7 @@ enum Shape {
 }
 
 impl Segment {
-    pub(crate) fn new(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         let shape = match (text.find(WILDCARDS), text.rfind(WILDCARDS)) {
             _ if text == "**" => Shape::AnyFolders,
             (None, _) => Shape::Literal,
@@ -150,7 +150,7 @@ impl Segment {
         Self { text: text.to_owned(), shape: Shape::Literal, compiled: OnceLock::new() }
     }
 
-    pub(crate) fn text(&self) -> &str {
+    pub fn text(&self) -> &str {
         &self.text
     }
 
@@ -164,11 +164,11 @@ impl Segment {
         self.text[1..self.text.len() - 1].split(',')
     }
 
-    pub(crate) fn is_any_folders(&self) -> bool {
+    pub fn is_any_folders(&self) -> bool {
         self.shape == Shape::AnyFolders
     }
 
-    pub(crate) fn matches(&self, name: &[u8], any_case: bool) -> bool {
+    pub fn matches(&self, name: &[u8], any_case: bool) -> bool {
         let text = self.text.as_bytes();
         match self.shape {
             Shape::Literal => same(text, name, any_case),

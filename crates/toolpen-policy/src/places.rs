@@ -35,8 +35,10 @@ impl Places {
 }
 
 /// What a written path can start from.
-pub(crate) struct Roots<'a> {
+pub struct Roots<'a> {
+    /// `$WORKSPACE`.
     pub workspace: &'a Path,
+    /// `~`.
     pub home: &'a Path,
     /// For a path with no variable and no `/` at its start.
     pub relative: &'a Path,
@@ -44,7 +46,7 @@ pub(crate) struct Roots<'a> {
 
 impl<'a> Roots<'a> {
     /// The folder that `text` starts from, and the rest of it. An error calls it `what`.
-    pub(crate) fn split<'t>(
+    pub fn split<'t>(
         &self,
         what: &str,
         text: &'t str,

@@ -1,6 +1,7 @@
 //! A loaded policy: every file of its `extends` chain, merged and anchored on this host.
 
 use std::{
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -69,6 +70,20 @@ impl Policy {
     /// The `deny` and `protect` rules, the built-in ones too.
     pub fn restrictions(&self) -> impl Iterator<Item = &Rule> {
         self.denies.iter().chain(&self.protects)
+    }
+
+    /// The environment for commands, out of the host's `variables`.
+    pub fn environment(
+        &self,
+        variables: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Vec<(OsString, OsString)> {
+        self.environment.filter(&self.home, variables)
+    }
+
+    /// The SHA-256, in hex, of the text of every file in the chain, the built-in ones too.
+    /// It does not depend on the workspace, the host, or how the files were encoded.
+    pub fn hash(&self) -> String {
+        self.provenance.hash()
     }
 
     /// `[network]`.

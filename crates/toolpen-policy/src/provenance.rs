@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Author, Origin, Policy};
+use crate::{Author, Origin};
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Provenance {
+pub struct Provenance {
     /// The blocklist first, then each parent before its child.
     pub files: Vec<PolicyFile>,
     pub passed: Vec<Written>,
@@ -19,7 +19,7 @@ pub(crate) struct Provenance {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct PolicyFile {
+pub struct PolicyFile {
     pub name: String,
     /// `None` for one that is built in.
     pub path: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub(crate) struct PolicyFile {
 
 /// A word in a policy file.
 #[derive(Clone, Debug)]
-pub(crate) struct Written {
+pub struct Written {
     pub text: String,
     pub origin: Origin,
     pub author: Author,
@@ -36,7 +36,7 @@ pub(crate) struct Written {
 
 /// A `[[test]]`.
 #[derive(Clone, Debug)]
-pub(crate) struct TestCase {
+pub struct TestCase {
     /// `read`, `write` or `connect`.
     pub access: &'static str,
     pub target: Written,
@@ -45,7 +45,7 @@ pub(crate) struct TestCase {
 
 /// An `[[accept]]`: a finding that a reviewer has agreed to live with.
 #[derive(Clone, Debug)]
-pub(crate) struct Acceptance {
+pub struct Acceptance {
     /// The finding's id.
     pub finding: Written,
     /// The rule as written, if only the finding about that rule is accepted.
@@ -53,12 +53,10 @@ pub(crate) struct Acceptance {
     pub reason: String,
 }
 
-impl Policy {
-    /// The SHA-256, in hex, of the text of every file in the chain, the built-in ones too.
-    /// It does not depend on the workspace, the host, or how the files were encoded.
-    pub fn hash(&self) -> String {
+impl Provenance {
+    pub(crate) fn hash(&self) -> String {
         let mut hasher = Sha256::new();
-        for file in &self.provenance.files {
+        for file in &self.files {
             hasher.update((file.text.len() as u64).to_le_bytes());
             hasher.update(&file.text);
         }

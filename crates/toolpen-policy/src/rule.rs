@@ -1,11 +1,11 @@
-//! One filesystem rule, and where it was written.
+//! One filesystem rule.
 
-use std::{fmt, ops::Range, path::Path};
+use std::{fmt, path::Path};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Link, Target,
+    Author, Link, Origin, Target,
     pattern::{Fit, Pattern},
 };
 
@@ -43,50 +43,9 @@ impl RuleKind {
         }
     }
 
-    pub(crate) fn is_grant(self) -> bool {
+    #[doc(hidden)]
+    pub fn is_grant(self) -> bool {
         matches!(self, Self::Read | Self::Write | Self::Cache)
-    }
-}
-
-/// Who wrote a rule.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-pub enum Author {
-    /// The built-in blocklist.
-    Blocklist,
-    /// A policy that ships with toolpen.
-    Shipped,
-    /// A policy file of the user's.
-    User,
-    /// toolpen, guarding its own policy, profile and binary. Nothing lifts these.
-    Toolpen,
-}
-
-/// A line of a policy file.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The file's path, or the name of a built-in one.
-    pub file: String,
-    /// Counted from 1; 0 where no single line is meant.
-    pub line: usize,
-    /// The characters meant in that line, counted from 1. Empty where none are.
-    #[serde(skip)]
-    pub columns: Range<usize>,
-}
-
-impl Origin {
-    /// A file, or some other source, as a whole.
-    pub(crate) fn whole(file: impl Into<String>) -> Self {
-        Self { file: file.into(), line: 0, columns: 0..0 }
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            0 => write!(out, "{}", self.file),
-            line => write!(out, "{}:{line}", self.file),
-        }
     }
 }
 
@@ -104,8 +63,10 @@ pub struct Rule {
     /// The links between the path as written and [`Rule::path`].
     pub links: Vec<Link>,
     /// Its file's place in the `extends` chain: the blocklist is 0, and a child is above its parent.
-    pub(crate) layer: usize,
-    pub(crate) pattern: Pattern,
+    #[doc(hidden)]
+    pub layer: usize,
+    #[doc(hidden)]
+    pub pattern: Pattern,
     /// A built-in rule that goes by a file's name alone.
     pub(crate) by_name: bool,
 }

@@ -15,7 +15,8 @@ use crate::{
     text,
 };
 
-pub(crate) const SHIPPED: [(&str, &str); 3] = [
+/// The name and the text of each shipped policy.
+pub const SHIPPED: [(&str, &str); 3] = [
     ("read-only", include_str!("../policies/read-only.toml")),
     ("workspace", include_str!("../policies/workspace.toml")),
     ("online", include_str!("../policies/online.toml")),

@@ -6,7 +6,8 @@ use std::{
 };
 
 /// Where clouds hand out a machine's credentials.
-pub(crate) const METADATA: [IpAddr; 9] = [
+#[doc(hidden)]
+pub const METADATA: [IpAddr; 9] = [
     IpAddr::V4(Ipv4Addr::new(169, 254, 169, 254)),
     // Amazon's containers and pods.
     IpAddr::V4(Ipv4Addr::new(169, 254, 170, 2)),

@@ -1,14 +1,11 @@
 //! Merges each file's `[network]`, and refuses what would have no effect.
 
-use super::{HostRule, Network, NetworkMode, Port};
+use super::{HostRule, MAX_PORTS, Network, NetworkMode, Port};
 use crate::{
     PolicyError,
     document::{self, List, Mode},
     source::Source,
 };
-
-/// Each costs two sockets for as long as the session lasts.
-pub(crate) const MAX_PORTS: usize = 64;
 
 impl Network {
     pub(crate) fn merge(

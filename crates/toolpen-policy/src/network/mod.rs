@@ -19,11 +19,13 @@ pub use self::{
     endpoint::{Endpoint, Host},
     rule::HostRule,
 };
-pub(crate) use self::{address::METADATA, load::MAX_PORTS, rule::Hosts};
+#[doc(hidden)]
+pub use self::{address::METADATA, rule::Hosts};
 use crate::{Author, Denial, Origin};
 
-/// Tells a refusal of a name's address from one of the name.
-pub(crate) const RESOLVES_TO: &str = " resolves to the ";
+/// Each costs two sockets for as long as the session lasts.
+#[doc(hidden)]
+pub const MAX_PORTS: usize = 64;
 const SET_ALLOWLIST: &str = "`mode = \"allowlist\"` and ";
 
 /// What a sandbox may reach over the network.
@@ -109,7 +111,8 @@ impl Network {
     }
 
     /// The first entry of `allow` that names `to`.
-    pub(crate) fn rule_for(&self, to: &Endpoint) -> Option<&HostRule> {
+    #[doc(hidden)]
+    pub fn rule_for(&self, to: &Endpoint) -> Option<&HostRule> {
         self.allow.iter().find(|rule| rule.covers(to))
     }
 
@@ -146,7 +149,7 @@ impl Network {
             return Ok(());
         }
         let rule = format!(
-            "network.allow: {}{RESOLVES_TO}{class} address {address}, which a name never covers",
+            "network.allow: {} resolves to the {class} address {address}, which a name never covers",
             to.host
         );
         let line = match class {
@@ -173,7 +176,8 @@ impl Network {
     }
 
     /// The mode, with its file and line.
-    pub(crate) fn mode_as_rule(&self) -> String {
+    #[doc(hidden)]
+    pub fn mode_as_rule(&self) -> String {
         let place = self.origin.as_ref().map_or("default".to_owned(), Origin::to_string);
         format!("network.mode \"{}\" ({place})", self.mode_as_written())
     }

@@ -13,7 +13,8 @@ const FORMS: &str = "write a host such as \"example.com\", \"*.example.com:443\"
 
 /// The hosts that a rule names.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-pub(crate) enum Hosts {
+#[doc(hidden)]
+pub enum Hosts {
     /// `*`: every name, and every public address.
     Public,
     Name(String),
@@ -26,12 +27,17 @@ pub(crate) enum Hosts {
 /// An entry of `[network] allow`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct HostRule {
-    pub(crate) hosts: Hosts,
+    #[doc(hidden)]
+    pub hosts: Hosts,
     /// `None` is every port.
-    pub(crate) port: Option<u16>,
-    pub(crate) text: String,
-    pub(crate) origin: Origin,
-    pub(crate) author: Author,
+    #[doc(hidden)]
+    pub port: Option<u16>,
+    #[doc(hidden)]
+    pub text: String,
+    #[doc(hidden)]
+    pub origin: Origin,
+    #[doc(hidden)]
+    pub author: Author,
 }
 
 impl HostRule {

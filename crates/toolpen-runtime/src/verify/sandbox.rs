@@ -20,7 +20,7 @@ use toolpen_protocol::{
 use toolpen_sandbox::{Findings, SECRETS_FILE};
 use toolpen_tools::Setup;
 
-use super::network::{Openings, ProxyAddress};
+use super::proxy::{Openings, ProxyAddress};
 use crate::{Config, Error, channel::Channel, network::NetworkThread};
 
 /// Keeps a request well inside a frame.

@@ -4,8 +4,9 @@ use std::env;
 
 use toolpen_policy::Policy;
 use toolpen_protocol::Job;
+use toolpen_review::verify::{Probe, Status};
 
-use super::{Probe, Status, sandbox::Sandbox};
+use super::sandbox::Sandbox;
 use crate::Error;
 
 /// toolpen or bash gives these values of its own, so their presence says nothing.

@@ -12,6 +12,8 @@ use toolpen_policy::{Access, Denial, Guarantee, Policy, Reason, RuleKind, Target
 
 use super::complaints::Symptom;
 
+/// Entries in one result's `blocked`.
+pub(super) const MAX_DENIALS: usize = 5;
 /// Masks are mounted from the file system that holds this folder.
 const MASK_STORE: &str = "/dev/.toolpen";
 /// The kernel's own bound on the links in one path.
@@ -207,7 +209,7 @@ impl<'a> Judge<'a> {
             .chain(anchors.map(|rule| rule.path().to_owned()))
             .filter(|path| path.starts_with(folder) && self.is_in_a_grant(folder))
             .filter_map(|path| self.check(Access::Write, &path))
-            .take(super::MAX_DENIALS)
+            .take(MAX_DENIALS)
             .collect()
     }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use toolpen_policy::{Denial, Guarantee, Policy};
 use toolpen_sandbox::Program;
 
-use super::{Attempt, explain_under};
+use super::{attempt::Attempt, from_output::explain_under};
 use crate::shell::{Context, Touches, add_command_paths};
 
 /// What the policy refuses of the paths in the arguments, and in the script of a shell's `-c`: the

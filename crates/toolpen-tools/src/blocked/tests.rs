@@ -1,7 +1,10 @@
-use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use toolpen_policy::Places;
+use std::path::Path;
 
-use super::*;
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+use toolpen_policy::{Denial, Guarantee, Places, Policy};
+
+use super::{Attempt, from_output::explain_under, judge::MAX_DENIALS};
+use crate::shell::{Context, Touches};
 
 const WITHOUT_NAMESPACES: [Guarantee; 3] =
     [Guarantee::PrivateRoot, Guarantee::PrivateStorage, Guarantee::Loopback];

@@ -24,7 +24,7 @@ use super::{
     patterns::{Match, Watcher},
 };
 use crate::{
-    blocked::Standing,
+    blocked::JobExplainer,
     cancel::Cancel,
     host::Notices,
     shell::{
@@ -53,7 +53,7 @@ pub(crate) struct Launch<'a> {
     /// For the output that one call takes.
     pub cap: Cap,
     pub notices: Notices,
-    pub standing: Option<Standing>,
+    pub explainer: Option<JobExplainer>,
 }
 
 const KILLED: End =
@@ -83,7 +83,7 @@ pub(crate) struct Job {
     /// Set once `progress` has the end.
     ended: Cancel,
     notices: Notices,
-    standing: Option<Standing>,
+    explainer: Option<JobExplainer>,
 }
 
 /// What changes while a job runs.
@@ -157,7 +157,7 @@ impl Job {
             }),
             ended,
             notices: launch.notices,
-            standing: launch.standing,
+            explainer: launch.explainer,
         });
         let (followed, builder) = (Arc::clone(&job), thread::Builder::new().name("job".into()));
         reports
@@ -180,9 +180,9 @@ impl Job {
 
     /// What the policy has stopped, going by the end of the output.
     pub(crate) fn blocked(&self, progress: &Progress) -> Vec<Denial> {
-        let Some(standing) = &self.standing else { return Vec::new() };
+        let Some(explainer) = &self.explainer else { return Vec::new() };
         let failed = progress.end.is_some_and(|end| end.exit_code > 0);
-        standing.explain(progress.transcript.last_chars(EXPLAINED_CHARS), failed)
+        explainer.explain(progress.transcript.last_chars(EXPLAINED_CHARS), failed)
     }
 
     /// Returns at the job's end, after `time`, or on `cancel`.

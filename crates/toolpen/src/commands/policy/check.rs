@@ -1,14 +1,10 @@
 //! `toolpen policy check`.
 
-mod sarif;
-
 use std::env;
 
 use serde_json::json;
-use toolpen_policy::{
-    review::check::{self, Circumstances, Finding, Severity},
-    text::printable,
-};
+use toolpen_policy::text::printable;
+use toolpen_review::check::{self, Finding, HostSettings, Severity, sarif};
 use toolpen_runtime::Config;
 
 use crate::{
@@ -19,7 +15,7 @@ use crate::{
 pub(super) fn findings(config: &Config) -> Vec<Finding> {
     let backend = config.status().backend;
     let local = (backend.value == "local").then(|| origin_of(&backend.source));
-    check::findings(config.policy(), &Circumstances { variables: env::vars_os().collect(), local })
+    check::findings(config.policy(), &HostSettings { variables: env::vars_os().collect(), local })
 }
 
 pub(super) fn check(config: &Config, json: bool, sarif: bool) -> Result<bool, Fatal> {

@@ -1,10 +1,8 @@
 //! `toolpen policy diff`: what a change to a policy widens and narrows.
 
 use serde_json::json;
-use toolpen_policy::{
-    Policy,
-    review::diff::{self, Change, Side},
-};
+use toolpen_policy::Policy;
+use toolpen_review::diff::{self, Change, Side};
 use toolpen_runtime::Config;
 
 use crate::{

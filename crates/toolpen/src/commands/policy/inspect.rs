@@ -4,7 +4,8 @@ use std::fs;
 
 use serde::Serialize;
 use serde_json::json;
-use toolpen_policy::{review::inspect, text};
+use toolpen_policy::text;
+use toolpen_review::inspect;
 use toolpen_runtime::{Config, Options, Profiles};
 
 use crate::{

@@ -1,8 +1,12 @@
 //! `toolpen policy suggest`. It prints, and applies nothing.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
-use toolpen_policy::review;
+use serde_json::Value;
+use toolpen_review::suggest::{self, LoggedRefusal, Stage};
 use toolpen_runtime::{Config, Error, Options, audit};
 
 use crate::{
@@ -12,14 +16,31 @@ use crate::{
 
 pub(super) fn suggest(options: &Options, log: Option<PathBuf>, json: bool) -> Result<bool, Fatal> {
     let log = log.map_or_else(|| audit::newest(options), Ok)?;
-    let refusals = audit::refusals(&log)?;
-    let suggestion = review::suggest::suggest(terms_of(&log, options)?.policy(), &refusals);
+    let refusals = refusals_in(&log)?;
+    let suggestion = suggest::suggest(terms_of(&log, options)?.policy(), &refusals);
     if json {
         say_json(&serde_json::to_value(&suggestion)?);
     } else {
         say(&suggestion.toml);
     }
     Ok(true)
+}
+
+/// A connection is logged as closed only if its host was allowed, so a refusal in that record is
+/// one of the host's address. A call's `blocked` may repeat it.
+fn refusals_in(log: &Path) -> Result<Vec<LoggedRefusal>, Error> {
+    let (all, mut late) = (audit::refusals(log)?, HashSet::new());
+    audit::read(log, None, |record| {
+        let is_closing = record.get("type").is_some_and(|it| it == "disconnect");
+        let refusals = record.get("refusals").and_then(Value::as_array).filter(|_| is_closing);
+        let targets = refusals.into_iter().flatten().filter_map(|it| it["target"].as_str());
+        late.extend(targets.map(str::to_owned));
+    })?;
+    let staged = all.into_iter().map(|denial| {
+        let is_late = late.contains(&denial.target);
+        LoggedRefusal { denial, stage: if is_late { Stage::AfterLookup } else { Stage::AsAsked } }
+    });
+    Ok(staged.collect())
 }
 
 /// The policy and workspace of the logged session, unless flags name others.

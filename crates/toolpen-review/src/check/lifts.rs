@@ -1,0 +1,180 @@
+//! What each `except` and `unprotect` lifts: a built-in rule, too much, or nothing.
+
+use std::{
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Finding, Kind,
+    nearby::Nearby,
+    walk::{Listing, ends},
+};
+use crate::sieve::{Ends, Sieve};
+use toolpen_policy::{
+    Author, Policy, Rule, RuleKind, Target,
+    internals::{Fit, Segment},
+};
+
+const MAX_MADE_UP: usize = 16;
+const MAX_REAL: usize = 64;
+
+/// A rule, with paths that it covers.
+struct Sampled<'a> {
+    rule: &'a Rule,
+    paths: Vec<PathBuf>,
+    /// How the last name of a match starts and ends, for a glob that spells out either.
+    ending: Option<Ends<'a>>,
+}
+
+pub(super) fn findings(policy: &Policy, rules: &[&Rule], listing: &Listing) -> Vec<Finding> {
+    if policy.lifts().is_empty() {
+        return Vec::new();
+    }
+    let restrictions: Vec<_> = policy.restrictions().map(Sampled::new).collect();
+    let nearby = Nearby::new(policy.restrictions());
+    let is_lift = |rule: &&&Rule| matches!(rule.kind, RuleKind::Except | RuleKind::Unprotect);
+    let mut lifts: Vec<_> = rules.iter().filter(is_lift).map(|rule| Sampled::new(rule)).collect();
+    for lift in &mut lifts {
+        lift.paths.extend(listing.matches(lift.rule).take(MAX_REAL).map(Path::to_owned));
+    }
+    let (by_lift, by_restriction) =
+        (named_in(&lifts, &restrictions), named_in(&restrictions, &lifts));
+    let mut found = Vec::new();
+    for (own, lift) in lifts.iter().enumerate() {
+        let rule = lift.rule;
+        let (lifted, built_in) = match rule.kind {
+            RuleKind::Except => (RuleKind::Deny, Kind::BLOCKLIST_LIFTED),
+            RuleKind::Unprotect => (RuleKind::Protect, Kind::PROTECT_LIFTED),
+            _ => continue,
+        };
+        // Two globs meet only if the last part of one matches a name in the other's paths.
+        let may_meet = |place: &usize| {
+            lift.ending.is_none()
+                || restrictions[*place].ending.is_none()
+                || by_lift[own].binary_search(place).is_ok()
+                || by_restriction[*place].binary_search(&own).is_ok()
+        };
+        let is_folder = !rule.is_glob() && rule.path().is_dir();
+        // Built-in rules come first, so one is found if any is lifted.
+        let first = nearby
+            .around(rule)
+            .into_iter()
+            .filter(may_meet)
+            .map(|place| &restrictions[place])
+            .find(|it| {
+                it.rule.kind == lifted
+                    && it.rule.layer <= rule.layer
+                    && (lift.meets(it, policy)
+                        || (is_folder
+                            && !it.rule.goes_by_name()
+                            && it.rule.reaches_into(rule.path())))
+            });
+        let is_wide = rule.kind == RuleKind::Except
+            && (is_folder || rule.pattern.segments.last().is_some_and(|it| it.text() == "*"));
+        if is_wide {
+            found.push(Kind::WIDE_EXCEPT.about(
+                rule,
+                "lifts every deny in a whole folder, the blocklist's too, for files to come as well",
+                "name the files that are needed",
+            ));
+        }
+        match first.map(|it| it.rule) {
+            Some(first) if first.author != Author::User => found.push(built_in.about(
+                rule,
+                &format!("lifts {first}"),
+                "remove or narrow it, or accept the finding with a reason",
+            )),
+            None if !is_wide => found.push(Kind::LIFTS_NOTHING.about(
+                rule,
+                &format!("meets no {} of its own file or of one that it extends", lifted.key()),
+                "remove it; to allow a path, grant it with `read` or `write`",
+            )),
+            _ => {}
+        }
+    }
+    found
+}
+
+/// For each of `sampled`, the places of those `globs` whose endings fit a name in its paths.
+fn named_in(sampled: &[Sampled], globs: &[Sampled]) -> Vec<Vec<usize>> {
+    let endings = globs.iter().enumerate().filter_map(|(at, it)| Some((at, vec![it.ending?])));
+    let (places, endings): (Vec<_>, Vec<_>) = endings.unzip();
+    let sieve = Sieve::new(endings.into_iter());
+    let fitting = |it: &Sampled| {
+        let names = it.paths.iter().flatten().map(|name| name.to_string_lossy());
+        let names: Vec<_> = names.filter(|_| it.ending.is_some()).collect();
+        sieve
+            .sift(names.iter().map(|name| (&**name, &**name)))
+            .iter()
+            .map(|at| places[*at])
+            .collect()
+    };
+    sampled.iter().map(fitting).collect()
+}
+
+impl<'a> Sampled<'a> {
+    fn new(rule: &'a Rule) -> Self {
+        let mut paths = vec![rule.path().to_owned()];
+        for segment in rule.pattern.segments.iter().filter(|it| !it.is_any_folders()) {
+            let names = names_like(segment);
+            let longer = paths.iter().flat_map(|path| names.iter().map(|name| path.join(name)));
+            paths = longer.take(MAX_MADE_UP).collect();
+        }
+        let ending = rule.pattern.segments.last().map(ends).filter(|ends| *ends != ("", ""));
+        Self { rule, paths, ending }
+    }
+
+    /// Whether some path is covered both by this lift and by `other`.
+    fn meets(&self, other: &Self, policy: &Policy) -> bool {
+        let (lift, rule) = (self.rule, other.rule);
+        if !rule.goes_by_name() && rule.pattern.fit(lift.path()) == Fit::Apart {
+            return false;
+        }
+        let is_shared = |path: &PathBuf| {
+            rule.covers(Target::file(path))
+                && lift.covers(Target::file(path))
+                && !(rule.goes_by_name() && policy.is_template(path))
+        };
+        self.paths.iter().chain(&other.paths).any(is_shared)
+            || self.renamed_after(other).chain(other.renamed_after(self)).any(|it| is_shared(&it))
+            || (lift.is_glob() && !rule.is_glob() && self.reaches_into(rule.path(), is_shared))
+    }
+
+    /// Its paths, with those last names of `other` that it also matches.
+    fn renamed_after(&self, other: &Self) -> impl Iterator<Item = PathBuf> {
+        let last = self.rule.pattern.segments.last();
+        let names = other.paths.iter().filter_map(|path| path.file_name());
+        names
+            .filter(move |name| last.is_some_and(|last| last.matches(name.as_bytes(), true)))
+            .flat_map(|name| self.paths.iter().map(move |path| path.with_file_name(name)))
+    }
+
+    fn reaches_into(&self, folder: &Path, is_shared: impl Fn(&PathBuf) -> bool) -> bool {
+        let mut names = self.paths.iter().filter_map(|path| path.file_name());
+        self.rule.reaches_into(folder) && names.any(|name| is_shared(&folder.join(name)))
+    }
+}
+
+/// Made-up names in the shape of a segment, one for each choice in its first braces.
+fn names_like(segment: &Segment) -> Vec<String> {
+    let text = segment.text();
+    let around = |text: &'_ str, open, close| {
+        let (head, rest) = text.split_once(open)?;
+        let (inside, tail) = rest.split_once(close)?;
+        Some([head, inside, tail].map(str::to_owned))
+    };
+    let fill = |mut name: String| {
+        while let Some([head, class, tail]) = around(&name, '[', ']') {
+            let member = class.chars().next().filter(|it| !"!^[".contains(*it)).unwrap_or('_');
+            name = format!("{head}{member}{tail}");
+        }
+        name.replace(['*', '?'], "_")
+    };
+    match around(text, '{', '}') {
+        Some([head, choices, tail]) => {
+            choices.split(',').map(|choice| fill(format!("{head}{choice}{tail}"))).collect()
+        }
+        None => vec![fill(text.to_owned())],
+    }
+}

@@ -1,0 +1,18 @@
+//! Reading a policy: what it holds, why it decides as it does, and whether its own cases pass.
+
+mod cases;
+mod catalog;
+mod commands;
+mod connection;
+mod effective;
+mod explain;
+mod explanation;
+mod question;
+
+pub use cases::{Outcome, test};
+pub use catalog::{description, schema, shipped};
+pub use commands::{Enforcement, ForCommands};
+pub(crate) use effective::rules;
+pub use effective::{Effective, Setting, ShownRule, show};
+pub use explain::explain;
+pub use explanation::Explanation;

@@ -1,0 +1,205 @@
+//! Lays the report out as a page that needs no other file, and runs no script.
+
+use serde_json::Value;
+use toolpen_policy::Origin;
+
+use super::{
+    contents::{Report, Tests, Verified},
+    html::{Cell, Html, Tone},
+    verdicts::{AccessRow, NetworkRow, Section},
+};
+use crate::{
+    check::{Finding, Severity},
+    inspect::{Outcome, Setting},
+    verify::{Probe, Status},
+};
+
+const HEAD: &str = r#"<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>toolpen policy report</title>
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 64rem; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.1rem; margin: 1.8rem 0 .4rem }
+table { border-collapse: collapse; width: 100%; font-size: 14px }
+th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0; border-bottom: 1px solid #e2e6ec }
+th { color: #586174 } td:nth-child(2) { min-width: 8rem } td { overflow-wrap: break-word; max-width: 26rem } summary { cursor: pointer; margin: .5rem 0; color: #586174 }
+.good, .fair, .bad { padding: .05rem .45rem; border-radius: .3rem; white-space: nowrap }
+.good { background: #dcf3e2 } .fair { background: #fdf0c9 } .bad { background: #fcdcda }
+p.good, p.bad { padding: .6rem .8rem; white-space: normal; font-weight: 600 }
+</style>
+"#;
+
+macro_rules! row {
+    ($($cell:expr),*) => { vec![$(Cell::from($cell)),*] };
+}
+
+impl Report {
+    /// One page that needs no other file.
+    pub fn to_html(&self) -> String {
+        let mut page = Html::default();
+        page.markup(HEAD);
+        summary(&mut page, self);
+        findings(&mut page, &self.findings);
+        tests(&mut page, &self.tests);
+        access(&mut page, &self.access);
+        network(&mut page, &self.network);
+        settings(&mut page, &self.settings);
+        page.markup("<h2>Tools and backends</h2>");
+        let tools = self.tools.iter().map(|it| row![it.name, it.sandbox, it.local]);
+        page.table(&["Tool", "sandbox", "local"], tools);
+        guarantees(&mut page, &self.host);
+        probes(&mut page, &self.verify);
+        page.markup("</html>");
+        page.0
+    }
+}
+
+fn summary(page: &mut Html, report: &Report) {
+    page.markup("<h1>Policy report: ").text(&report.policy).markup("</h1>");
+    let open = report.findings.iter().filter(|finding| finding.accepted.is_none()).count();
+    let kernel = if report.verify.passed() { "passed" } else { "FAILED" };
+    page.markup(if report.passed { "<p class=good>" } else { "<p class=bad>" });
+    let (accepted, Tests { passed, failed, .. }) = (report.findings.len() - open, &report.tests);
+    page.text(&format!(
+        "Findings: {open} open, {accepted} accepted. Tests: {passed} passed, {failed} failed. \
+         Verification on this host: {kernel}."
+    ))
+    .markup("</p>");
+    let row = row![&report.hash, &report.workspace, &report.backend, report.toolpen];
+    page.table(&["SHA-256 of the policy", "Workspace", "Backend", "toolpen"], [row].into_iter());
+}
+
+fn findings(page: &mut Html, findings: &[Finding]) {
+    page.markup("<h2>Findings</h2>");
+    let row = |it: &Finding| {
+        let outcome = match &it.accepted {
+            Some(reason) => format!("Accepted: {reason}"),
+            None => format!("Fix: {}", it.fix),
+        };
+        let tone = match it.severity {
+            Severity::High => Tone::Bad,
+            Severity::Medium => Tone::Fair,
+            Severity::Low => Tone::Plain,
+        };
+        row![tone.label(it.severity.name()), it.id, &it.message, &outcome, place(&it.file, it.line)]
+    };
+    if findings.is_empty() {
+        page.markup("<p>None.</p>");
+    } else {
+        page.table(&["Severity", "Id", "Finding", "Outcome", "Where"], findings.iter().map(row));
+    }
+}
+
+fn tests(page: &mut Html, tests: &Tests) {
+    const HEADINGS: [&str; 6] = ["Result", "Access", "Target", "Expected", "Decided by", "Where"];
+    let row = |it: &Outcome| {
+        let result = if it.passed { Tone::Good.label("passed") } else { Tone::Bad.label("failed") };
+        row![result, it.access, &it.target, it.expect, &it.rule, place(&it.file, it.line)]
+    };
+    let rows = |passed| tests.cases.iter().filter(move |case| case.passed == passed).map(row);
+    page.markup("<h2>The policy's own tests</h2>");
+    if tests.cases.is_empty() {
+        page.markup("<p>It has no [[test]] cases.</p>");
+    } else if tests.failed != 0 {
+        page.table(&HEADINGS, rows(false));
+    }
+    page.folded("Passed", &HEADINGS, rows(true).collect());
+}
+
+fn access(page: &mut Html, rules: &[AccessRow]) {
+    const HEADINGS: [&str; 4] = ["Path", "An agent has", "Rule", "Where"];
+    let row = |AccessRow { rule, verdict, .. }: &AccessRow| {
+        row![&rule.text, *verdict, rule.kind, place(&rule.file, rule.line)]
+    };
+    let rows = |wanted| -> Vec<_> {
+        rules.iter().filter(|it| it.section == Some(wanted)).map(row).collect()
+    };
+    page.markup("<h2>Access map</h2><p>What is not listed here is denied. A relative path is under the workspace.</p>");
+    page.table(&HEADINGS, rows(Section::Chosen).into_iter());
+    page.folded("The system, toolchains and caches", &HEADINGS, rows(Section::System));
+    let run_by_the_host = rows(Section::RunByTheHost);
+    page.folded("What the host would run, and toolpen's own files", &HEADINGS, run_by_the_host);
+    page.folded("The blocklist", &HEADINGS, rows(Section::Blocklist));
+}
+
+fn network(page: &mut Html, rules: &[NetworkRow]) {
+    page.markup("<h2>Network</h2><p>What is not listed here is refused. The local backend enforces none of it for commands.</p>");
+    let row = |NetworkRow { setting: it, meaning }: &NetworkRow| {
+        row![it.name, &it.value, *meaning, place(&it.file, it.line)]
+    };
+    page.table(&["Setting", "Value", "An agent has", "Where"], rules.iter().map(row));
+}
+
+fn settings(page: &mut Html, settings: &[Setting]) {
+    const HEADINGS: [&str; 3] = ["Setting", "Value", "Where"];
+    let row = |it: &Setting| row![it.name, &it.value, place(&it.file, it.line)];
+    // The shipped lists of variables and guarantees are long, and the same in every report.
+    let is_routine = |it: &&Setting| it.file == "read-only.toml" || it.file == "blocklist.toml";
+    let others = settings.iter().filter(|it| !it.name.starts_with("network."));
+    let (routine, chosen): (Vec<_>, Vec<_>) = others.partition(is_routine);
+    page.markup("<h2>Variables and limits</h2>");
+    if !chosen.is_empty() {
+        page.table(&HEADINGS, chosen.into_iter().map(row));
+    }
+    page.folded("As shipped", &HEADINGS, routine.into_iter().map(row).collect());
+}
+
+fn guarantees(page: &mut Html, host: &Value) {
+    fn text(value: &Value) -> &str {
+        value.as_str().unwrap_or_default()
+    }
+    let landlock = host["landlock_abi"]
+        .as_u64()
+        .map_or("no Landlock".to_owned(), |abi| format!("Landlock ABI {abi}"));
+    page.markup("<h2>This host's guarantees</h2><p>");
+    page.text(&format!("Linux {}, {landlock}. {}", text(&host["kernel"]), text(&host["failure"])))
+        .markup("</p>");
+    let row = |it: &Value| {
+        let (status, detail) = match it["met_by"].as_str() {
+            Some(mechanism) => (Tone::Good.label("met"), mechanism),
+            None => (Tone::Fair.label("missing"), text(&it["missing"]["leaves_open"])),
+        };
+        row![text(&it["name"]), status, detail]
+    };
+    page.table(
+        &["Guarantee", "Status", "By what, or what is left open"],
+        host["guarantees"].as_array().into_iter().flatten().map(row),
+    );
+}
+
+fn probes(page: &mut Html, verified: &Verified) {
+    const HEADINGS: [&str; 7] =
+        ["Status", "Access", "Target", "Expected", "Observed", "Rule", "Note"];
+    let (probes, error) = match verified {
+        Verified::Probed(verification) => (&verification.probes[..], ""),
+        Verified::NotStarted { error, .. } => (&[][..], error.as_str()),
+    };
+    let row = |it: &Probe| {
+        let status = match it.status {
+            Status::Enforced => Tone::Good.label("enforced"),
+            Status::Watched => Tone::Fair.label("watched"),
+            Status::Untested => Tone::Plain.label("untested"),
+            Status::Mismatch => Tone::Bad.label("mismatch"),
+        };
+        let note = it.note.as_deref().unwrap_or_default();
+        row![status, it.access, &it.target, it.expected, it.observed, &it.rule, note]
+    };
+    let rows =
+        |status| -> Vec<_> { probes.iter().filter(|it| it.status == status).map(row).collect() };
+    let mismatches = rows(Status::Mismatch);
+    page.markup(
+        "<h2>Verification</h2><p>Real system calls in the real sandbox, compared with the policy. ",
+    );
+    page.text(&format!("Mismatches: {}. {error}", mismatches.len())).markup("</p>");
+    if !mismatches.is_empty() {
+        page.table(&HEADINGS, mismatches.into_iter());
+    }
+    page.folded("Enforced", &HEADINGS, rows(Status::Enforced));
+    page.folded("Watched, not enforced for commands", &HEADINGS, rows(Status::Watched));
+    page.folded("Untested", &HEADINGS, rows(Status::Untested));
+}
+
+fn place(file: &str, line: usize) -> Cell {
+    Cell::from(&Origin::at(file, line))
+}

@@ -1,0 +1,111 @@
+//! Finds candidates in a command and its output, and has the policy confirm each.
+
+use std::path::Path;
+
+use toolpen_policy::{Denial, Guarantee, Policy};
+
+use super::{
+    attempt::Attempt,
+    complaints::{self, Complaint, Symptom},
+    judge::{Judge, MAX_DENIALS},
+    names, network,
+};
+use crate::shell::{Context, Use};
+
+/// Paths judged for one line of output.
+const MAX_CANDIDATES: usize = 8;
+
+pub(super) fn explain_under(
+    attempt: &Attempt,
+    policy: &Policy,
+    missing: &[Guarantee],
+) -> Vec<Denial> {
+    let judge = Judge::inside(policy, missing);
+    let mut found = Denials::default();
+    let mut cause_is_unnamed = attempt.output.trim().is_empty();
+    for complaint in complaints::find(attempt.output) {
+        if found.0.len() == MAX_DENIALS {
+            break;
+        }
+        match complaint.symptom {
+            Symptom::NoProgram => found.add(unseen_program(&complaint, attempt.context, &judge)),
+            Symptom::NoSpace => found.add(full_storage(policy)),
+            Symptom::NoRoute | Symptom::NoConnection => {
+                found.add(network::failure(&complaint, attempt, policy, missing));
+            }
+            symptom => {
+                let paths = names::paths(&complaint, attempt);
+                cause_is_unnamed |= paths.is_empty() || complaint.follows_a_search();
+                if paths.is_empty() && symptom == Symptom::Refused {
+                    found.add(network::refused_socket(&complaint, attempt, policy, missing));
+                }
+                for path in paths.iter().take(MAX_CANDIDATES) {
+                    let writes = complaint.is_about_writing() || attempt.touches.is_written(path);
+                    found.add(judge.complaint(path, symptom, writes));
+                }
+            }
+        }
+    }
+    let is_unexplained = attempt.failed && cause_is_unnamed && found.0.is_empty();
+    if is_unexplained && attempt.output.is_empty() {
+        found.add(network::suspect(attempt, policy));
+    }
+    for (path, how) in attempt.touches.uses() {
+        found.add(judge.mask(path, how == Use::Written));
+        if is_unexplained {
+            found.add(judge.suspect(path, how == Use::Written));
+        }
+    }
+    found.0.into_iter().map(|denial| judge.with_host_note(denial)).collect()
+}
+
+/// The first few denials that call for different changes.
+#[derive(Default)]
+struct Denials(Vec<Denial>);
+
+impl Denials {
+    fn add(&mut self, denials: impl IntoIterator<Item = Denial>) {
+        for new in denials {
+            let repeats = |old: &Denial| {
+                old.target == new.target || (old.remedy == new.remedy && old.rule == new.rule)
+            };
+            if self.0.len() < MAX_DENIALS && !self.0.iter().any(repeats) {
+                self.0.push(new);
+            }
+        }
+    }
+}
+
+/// The folders on `PATH` that the sandbox leaves out. Whether the program is in one is not known.
+fn unseen_program(complaint: &Complaint, context: &Context, judge: &Judge) -> Vec<Denial> {
+    let name = complaint.before.trim_end_matches([':', ' ']).rsplit(": ").next().unwrap_or("");
+    if name.is_empty() || name.contains(' ') {
+        return Vec::new();
+    }
+    if name.contains('/') {
+        return judge.complaint(&context.cwd.join(name), Symptom::Missing, false);
+    }
+    std::env::split_paths(context.var("PATH").unwrap_or_default())
+        .take(64)
+        .filter(|folder| folder.is_absolute())
+        .flat_map(|folder| judge.complaint(&folder, Symptom::Missing, false))
+        .map(|denial| Denial {
+            remedy: format!("{name:?} may be in this folder of PATH; {}", denial.remedy),
+            ..denial
+        })
+        .take(3)
+        .collect()
+}
+
+fn full_storage(policy: &Policy) -> Option<Denial> {
+    let limit = policy.limits().storage.as_ref()?;
+    // The failed program may have removed a little before it ended.
+    let is_full = |folder: &Path| {
+        rustix::fs::statvfs(folder).is_ok_and(|room| {
+            room.f_blocks.saturating_mul(room.f_frsize) <= limit.value.saturating_mul(2)
+                && room.f_bavail <= room.f_blocks / 16
+        })
+    };
+    let private = [Path::new("/tmp"), policy.home(), Path::new("/dev/shm")];
+    private.into_iter().any(is_full).then(|| limit.reached())
+}
