@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::Encoding;
 use flate2::read::MultiGzDecoder;
 use html5gum::{Token, Tokenizer};
 use url::Url;
@@ -55,10 +55,11 @@ impl Page {
         let head = &bytes[..bytes.len().min(HEAD_BYTES)];
         let is_html =
             self.format == Format::Html || self.format == Format::Unnamed && looks_like_html(head);
-        let charset = (self.charset.or_else(|| is_html.then(|| charset_of_meta_tag(head))?))
-            .unwrap_or_else(|| if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 });
-        // A BOM overrides the charset.
-        let (text, ..) = charset.decode(&bytes);
+        let text = match self.charset.or_else(|| is_html.then(|| charset_of_meta_tag(head))?) {
+            // A BOM overrides the charset.
+            Some(charset) => charset.decode(&bytes).0,
+            None => toolpen_policy::text::decode_verbatim(&bytes).into(),
+        };
         if !is_html && text[..text.floor_char_boundary(HEAD_BYTES)].contains('\0') {
             return Err("it is binary, not text; download it instead".to_owned());
         }

@@ -62,7 +62,7 @@ pub fn read(
         line.clear();
         let read = (&mut lines).take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
         let length = read.map_err(|error| unusable(error.to_string()))?;
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let text = toolpen_policy::text::bytes_without_bom(&line).trim_ascii();
         if length == 0 {
             break;
         } else if text.is_empty() {

@@ -3,8 +3,13 @@
 use std::ops::Range;
 
 use similar::DiffTag;
+use toolpen_policy::text;
 
-use super::{Encoding, line_changes, split_lines};
+use super::{
+    Encoding,
+    encoding::{encode, stored_length},
+    line_changes, split_lines,
+};
 
 pub(crate) struct Document {
     stored: Vec<u8>,
@@ -36,11 +41,11 @@ impl Document {
         for (range, new) in splices {
             let (head, tail) = shared_ends(&self.text[range.clone()], new);
             let (start, end) = (range.start + head, range.end - tail);
-            let kept = self.encoding.stored_length(rest, &self.text[done..start]);
+            let kept = stored_length(self.encoding, rest, &self.text[done..start]);
             out.extend(&rest[..kept]);
             rest = &rest[kept..];
-            self.encoding.encode(&new[head..new.len() - tail], &mut out)?;
-            rest = &rest[self.encoding.stored_length(rest, &self.text[start..end])..];
+            encode(self.encoding, &new[head..new.len() - tail], &mut out)?;
+            rest = &rest[stored_length(self.encoding, rest, &self.text[start..end])..];
             done = end;
         }
         out.extend(rest);
@@ -49,7 +54,7 @@ impl Document {
 
     /// The bytes of `content` in this file's encoding, with its BOM and line endings.
     pub(crate) fn rewritten(&self, content: &str) -> Result<Vec<u8>, char> {
-        let without_bom = content.strip_prefix('\u{FEFF}').filter(|_| self.bom_length > 0);
+        let without_bom = (self.bom_length > 0).then(|| text::without_bom(content));
         let content = self.with_own_endings(without_bom.unwrap_or(content));
         self.spliced(&[(0..self.text.len(), content)])
     }

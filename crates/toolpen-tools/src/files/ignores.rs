@@ -6,9 +6,12 @@
 use std::{io::Read, path::Path, sync::Arc};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use toolpen_policy::Policy;
+use toolpen_policy::{
+    Policy,
+    text::{decode_line, without_bom},
+};
 
-use super::{decode_line, open_for_read};
+use super::open_for_read;
 
 /// Folders that no walk enters.
 pub(crate) const VERSION_STORES: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
@@ -58,7 +61,7 @@ fn load(policy: &Policy, folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
     let source = open_for_read(policy, file).ok()?.into_file();
     source.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     let mut builder = GitignoreBuilder::new(folder);
-    for line in decode_line(&bytes).trim_start_matches('\u{FEFF}').lines() {
+    for line in without_bom(&decode_line(&bytes)).lines() {
         // As in git, a broken pattern matches nothing and the others still hold.
         let _ = builder.add_line(None, line);
     }

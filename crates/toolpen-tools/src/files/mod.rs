@@ -17,6 +17,8 @@ mod near_names;
 mod replace;
 mod state;
 
+pub(crate) use toolpen_policy::text::{Encoding, decode_line};
+
 pub(crate) use self::{
     access::{
         AccessError, Located, WalkedFiles, list_walked, locate, open_for_read, open_walked,
@@ -25,7 +27,7 @@ pub(crate) use self::{
     batch::{Batch, ChangeKind, real_name},
     document::{Document, shared_ends},
     edit::{Edit, MAX_EDIT_BYTES},
-    encoding::{Encoding, NOT_TEXT, decode_line, is_plain_utf8, sniff},
+    encoding::{NOT_TEXT, is_plain_utf8, sniff, transcode},
     ignores::{Ignores, VERSION_STORES},
     lines::{Line, line_changes, split_lines},
     lint::lint,

@@ -21,7 +21,7 @@ use toolpen_policy::Policy;
 use crate::{
     PolicyFiles,
     call::Call,
-    files::{decode_line, sniff},
+    files::{decode_line, sniff, transcode},
     outcome::Outcome,
 };
 
@@ -82,7 +82,7 @@ impl Sources for Request<'_> {
 
     fn text(&self, file: File) -> io::Result<Option<Box<dyn Read + '_>>> {
         let sniffed = sniff(CancellableFile { file, request: self })?;
-        Ok(sniffed.map(|(encoding, bytes)| encoding.transcode(bytes)))
+        Ok(sniffed.map(|(encoding, bytes)| transcode(encoding, bytes)))
     }
 
     fn decode(&self, lines: &[u8]) -> String {

@@ -59,5 +59,5 @@ fn read_input(argument: Option<String>) -> Result<String, Fatal> {
         let limit = MAX_REQUEST_BYTES >> 20;
         return Err(format!("the input is larger than {limit} MiB; send less at once").into());
     }
-    Ok(text::decode_verbatim(&bytes).into_owned())
+    Ok(text::decode_verbatim(&bytes))
 }

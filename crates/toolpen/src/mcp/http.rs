@@ -100,7 +100,7 @@ impl Listener {
         })?;
         let given = env::var_os(TOKEN_VARIABLE).unwrap_or_default();
         let given = given.to_string_lossy();
-        let given = given.trim_start_matches('\u{feff}').trim();
+        let given = toolpen_policy::text::without_bom(&given).trim();
         if !given.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!("{TOKEN_VARIABLE} must be ASCII, without spaces").into());
         }

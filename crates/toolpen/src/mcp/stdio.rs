@@ -104,7 +104,7 @@ async fn read_messages(
             return Ok(());
         }
         let is_cut = length == MAX_REQUEST_BYTES && !line.ends_with(b"\n");
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let text = toolpen_policy::text::bytes_without_bom(&line).trim_ascii();
         if std::mem::replace(&mut in_oversized_line, is_cut) || text.is_empty() {
             continue;
         }

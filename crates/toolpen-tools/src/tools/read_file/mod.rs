@@ -17,7 +17,7 @@ use self::page::{Page, Request};
 use super::Tool;
 use crate::{
     call::Call,
-    files::{AccessError, NOT_TEXT, near_names, open_for_read, sniff},
+    files::{AccessError, NOT_TEXT, near_names, open_for_read, sniff, transcode},
     outcome::{Failure, Outcome},
 };
 
@@ -98,7 +98,7 @@ fn read(
 /// The file's text with no BOM and no UTF-16, unless it is binary.
 fn text_of(file: &File) -> io::Result<Option<Box<dyn Read + '_>>> {
     Ok(sniff(file)?.map(|(encoding, stored)| {
-        if encoding.is_utf16() { encoding.transcode(stored) } else { Box::new(stored) }
+        if encoding.is_utf16() { transcode(encoding, stored) } else { Box::new(stored) }
     }))
 }
 

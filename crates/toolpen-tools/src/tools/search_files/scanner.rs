@@ -10,7 +10,7 @@ use grep_matcher::LineTerminator;
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink};
 
-use crate::files::{AccessError, WalkedFiles, is_plain_utf8, sniff};
+use crate::files::{AccessError, WalkedFiles, is_plain_utf8, sniff, transcode};
 
 const MAX_LINE_BYTES: usize = 64 << 20;
 /// A smaller file is read with one system call, and searched where it lands.
@@ -54,7 +54,7 @@ impl Scanner {
         }
         if let Some((encoding, stored)) = sniff(Stoppable { source: file, stop })? {
             searcher.set_binary_detection(BinaryDetection::quit(0));
-            searcher.search_reader(&*regex, encoding.transcode(stored), sink)?;
+            searcher.search_reader(&*regex, transcode(encoding, stored), sink)?;
         }
         Ok(())
     }

@@ -107,7 +107,7 @@ fn summarize(Verdict { status, records, head, head_at, problem, .. }: &Verdict) 
 }
 
 fn parse_hash(text: &str) -> Result<String, &'static str> {
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = toolpen_policy::text::without_bom(text).trim();
     let is_hash = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     is_hash.then(|| text.to_owned()).ok_or("give the 64 hex digits that `audit verify` printed")
 }

@@ -1,6 +1,7 @@
 //! Reads a V4A patch, in Hermes' dialect or Codex's.
 
-const BOM: char = '\u{FEFF}';
+use toolpen_policy::text::without_bom;
+
 const MAX_HUNKS: usize = 1000;
 const MAX_HINTS: usize = 8;
 pub(super) const FORM: &str = "start each file with `*** Update File: PATH`, `*** Add File: PATH`, \
@@ -54,7 +55,7 @@ fn directive(line: &str) -> Option<(&str, &str)> {
 }
 
 fn directives(patch: &str) -> impl Iterator<Item = (&str, &str)> {
-    patch.trim_start_matches(BOM).lines().filter_map(directive)
+    without_bom(patch).lines().filter_map(directive)
 }
 
 /// Every path that the patch names, even if it is malformed.
@@ -78,7 +79,7 @@ fn split_move(value: &str) -> Option<(&str, &str)> {
 }
 
 pub(super) fn parse(patch: &str) -> Result<Vec<Operation<'_>>, String> {
-    let patch = patch.trim_start_matches(BOM);
+    let patch = without_bom(patch);
     // A CR on a directive belongs to the patch. Otherwise it belongs to the file's line.
     let is_crlf = patch.split('\n').any(|line| directive(line).is_some() && line.ends_with('\r'));
     let lines = patch.split('\n').map(|it| it.strip_suffix('\r').filter(|_| is_crlf).unwrap_or(it));

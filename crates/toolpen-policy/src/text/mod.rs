@@ -1,15 +1,18 @@
 //! Decodes small text files as people really save them.
 
+mod encoding;
+
 use std::{
-    borrow::Cow,
     fs::{self, File},
     io::{self, Read, Write},
     path::Path,
 };
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+pub use self::encoding::{Encoding, HEAD_BYTES, decode_line};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const START_BYTES: usize = 512;
+const BOM: &str = "\u{feff}";
 
 /// Reads and [`decode`]s a file of settings, which must be regular and at most 1 MiB.
 pub fn read(path: &Path) -> io::Result<String> {
@@ -28,31 +31,26 @@ pub fn read(path: &Path) -> io::Result<String> {
 /// The text of a file in UTF-8, UTF-16 or Latin-1, without a BOM and with `\n` line ends.
 pub fn decode(bytes: &[u8]) -> String {
     let text = decode_verbatim(bytes);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
 
 /// As [`decode`], with the line ends left as they are.
-pub fn decode_verbatim(bytes: &[u8]) -> Cow<'_, str> {
-    let (encoding, body) = match Encoding::for_bom(bytes) {
-        Some((encoding, bom)) => (encoding, &bytes[bom..]),
-        None => (guess(bytes), bytes),
-    };
-    encoding.decode_without_bom_handling(body).0
+pub fn decode_verbatim(bytes: &[u8]) -> String {
+    // What looks binary as a whole may start as UTF-16, such as after a shell has appended to it.
+    let start = &bytes[..bytes.len().min(START_BYTES) & !1];
+    let detected = Encoding::detect(bytes).or_else(|| Encoding::detect(start));
+    let (encoding, bom) = detected.unwrap_or((Encoding::Utf8, 0));
+    encoding.decode(&bytes[bom..])
 }
 
-fn guess(bytes: &[u8]) -> &'static Encoding {
-    // UTF-16 without a BOM shows in the zero byte beside each ASCII character.
-    let head = &bytes[..bytes.len().min(512)];
-    let zeros = |parity| head.iter().skip(parity).step_by(2).filter(|byte| **byte == 0).count();
-    if zeros(1) * 4 > head.len() {
-        UTF_16LE
-    } else if zeros(0) * 4 > head.len() {
-        UTF_16BE
-    } else if str::from_utf8(bytes).is_ok() {
-        encoding_rs::UTF_8
-    } else {
-        WINDOWS_1252
-    }
+/// Text that is decoded already, less the BOM that came along from a file.
+pub fn without_bom(text: &str) -> &str {
+    text.strip_prefix(BOM).unwrap_or(text)
+}
+
+/// The same for a line of JSON, which is UTF-8 or else invalid.
+pub fn bytes_without_bom(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BOM.as_bytes()).unwrap_or(line)
 }
 
 /// Text for a terminal: control characters but line feed and tab are shown, not obeyed.
@@ -92,6 +90,19 @@ mod tests {
         ] {
             assert_eq!(decode(&saved), "café\nb\n", "{saved:?}");
         }
+    }
+
+    #[test]
+    fn a_stray_byte_changes_no_other_character() {
+        assert_eq!(decode(b"caf\xc3\xa9 \xe9"), "café é");
+        assert_eq!(decode(b"a\0b\0\n"), "ab\u{fffd}");
+    }
+
+    #[test]
+    fn utf16_without_a_bom_is_known_by_its_start() {
+        let text = "version = 1\n".repeat(30) + &"検".repeat(4000);
+        let saved: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(decode(&saved), text);
     }
 
     #[test]
