@@ -4,7 +4,7 @@ use toolpen_protocol::tools::terminal::{Args, Output, Started};
 
 use super::{failed, find_bash, not_run};
 use crate::{
-    blocked::Standing,
+    blocked::JobExplainer,
     call::Call,
     outcome::Failure,
     shell::{Cap, Context, Launch, StartError, Touches, Use, add_command_paths, check_patterns},
@@ -32,7 +32,7 @@ pub(super) fn start(
         transcript: call.session.transcript(),
         cap: Cap::Chars(call.session.settings.max_output_chars),
         notices: call.session.notices.clone(),
-        standing: Standing::new(&args.command, &context, call.session),
+        explainer: JobExplainer::new(&args.command, &context, call.session),
     };
     let job = call.session.jobs.start(launch).map_err(|error| match error {
         StartError::Spawn(error) => failed(&error, &context),
