@@ -23,7 +23,7 @@ use crate::{
     Findings, InjectedFiles, Keeper, Mechanism, SetupError, Step, confine,
     error::During,
     gate,
-    keeper::{self, Store, Ward},
+    keeper::{self, KeeperConfig, MaskFiles},
     limits::{self, Watchdog},
     root::{Layout, Root},
     sys,
@@ -91,14 +91,14 @@ pub fn launch(
     if let ForkResult::Parent { child } = sys::fork_alone().during(Step::Processes)? {
         drop(to_keeper);
         let gate = gate.filter(|it| gate::answer(it.as_fd()));
-        let ward = sandbox.map(|Sandbox { layout, mounts }| Ward {
+        let config = sandbox.map(|Sandbox { layout, mounts }| KeeperConfig {
             policy,
             layout,
-            store: mounts.map(|(_, store)| store),
+            mask_files: mounts.map(|(_, mask_files)| mask_files),
             is_one_program: foreground,
             gate,
         });
-        keeper::keep(child, to_worker, lifeline, ward, has_mounts);
+        keeper::keep(child, to_worker, lifeline, config, has_mounts);
     }
 
     drop((to_worker, gate));
@@ -123,7 +123,7 @@ pub fn launch(
         // Each command has a supervisor to report its status, so nothing else needs waiting for.
         sys::reap_automatically(true).during(Step::Processes)?;
         if !has_mounts {
-            keeper.appoint_understudy(&scratch).during(Step::Processes)?;
+            keeper.start_fallback_reaper(&scratch).during(Step::Processes)?;
         }
         SigSet::empty().thread_set_mask().during(Step::Processes)?;
     }
@@ -136,7 +136,7 @@ pub fn launch(
 struct Sandbox {
     layout: Layout,
     /// `None` on a host without namespaces.
-    mounts: Option<(Root, Store)>,
+    mounts: Option<(Root, MaskFiles)>,
 }
 
 impl Sandbox {
@@ -152,8 +152,8 @@ impl Sandbox {
         let layout = Layout::plan(policy, state, terminal)?;
         confine::enter_namespaces(policy.network().mode())?;
         let root = Root::build(&layout, policy.home()).during(Step::Root)?;
-        let store = Store::create(&root.dev, state).during(Step::Root)?;
-        Ok(Self { layout, mounts: Some((root, store)) })
+        let mask_files = MaskFiles::create(&root.dev, state).during(Step::Root)?;
+        Ok(Self { layout, mounts: Some((root, mask_files)) })
     }
 
     fn enter(self, findings: &mut Findings) -> Result<Layout, SetupError> {

@@ -9,30 +9,30 @@ use std::{
 use rustix::fs::FileType;
 use toolpen_policy::Rule;
 
-use super::{excludes, judge::Judge, locks::at_path, store::Store};
+use super::{classifier::Classifier, excludes, mask_files::MaskFiles, read_only::at_path};
 use crate::root::mount;
 
 pub(super) struct Masks<'p> {
-    judge: Judge<'p>,
-    store: Store,
+    classifier: Classifier<'p>,
+    files: MaskFiles,
     current: BTreeSet<PathBuf>,
     /// As git and the profile were last told.
     published: Option<BTreeSet<PathBuf>>,
 }
 
 impl<'p> Masks<'p> {
-    pub(super) fn new(judge: Judge<'p>, store: Store) -> Self {
-        Self { judge, store, current: BTreeSet::new(), published: None }
+    pub(super) fn new(classifier: Classifier<'p>, files: MaskFiles) -> Self {
+        Self { classifier, files, current: BTreeSet::new(), published: None }
     }
 
     /// Where masks were when the last session in this workspace ended.
     pub(super) fn remembered(&self) -> &[PathBuf] {
-        &self.store.memory.masked
+        &self.files.record.masked
     }
 
     /// Whether `path` has a mask. One that came with its folder is then known by its new place.
     pub(super) fn has(&mut self, path: &Path) -> bool {
-        let is_masked = self.store.is_mask(path);
+        let is_masked = self.files.is_mask(path);
         if is_masked && !path.starts_with("/etc") {
             self.current.insert(path.to_owned());
         }
@@ -45,8 +45,8 @@ impl<'p> Masks<'p> {
             let is_folder =
                 FileType::from_raw_mode(rustix::fs::fstat(target)?.st_mode) == FileType::Directory;
             match rule.filter(|_| !is_folder) {
-                Some(rule) => mount::cover(target, self.store.stand_in(rule.to_string())?),
-                None => mount::cover(target, self.store.unreadable(is_folder)?),
+                Some(rule) => mount::cover(target, self.files.stand_in(rule.to_string())?),
+                None => mount::cover(target, self.files.unreadable(is_folder)?),
             }
         })?;
         self.has(path);
@@ -56,10 +56,10 @@ impl<'p> Masks<'p> {
     /// Finds the masks that have moved. Returns the places that have lost theirs.
     pub(super) fn take_lost(&mut self) -> io::Result<Vec<PathBuf>> {
         let lost: Vec<_> =
-            self.current.iter().filter(|path| !self.store.is_mask(path)).cloned().collect();
+            self.current.iter().filter(|path| !self.files.is_mask(path)).cloned().collect();
         if !lost.is_empty() {
             self.current = self
-                .store
+                .files
                 .mounted()?
                 .into_iter()
                 .filter(|path| !path.starts_with("/etc"))
@@ -75,11 +75,11 @@ impl<'p> Masks<'p> {
         }
         self.published = Some(self.current.clone());
         let masked = self.current.iter().map(PathBuf::as_path);
-        self.store.set_git_excludes(&excludes::patterns(self.judge.policy, masked))?;
+        self.files.set_git_excludes(&excludes::patterns(self.classifier.policy, masked))?;
         // What this session cannot see may still be a secret to one with another policy.
-        let unseen = self.remembered().iter().filter(|path| !self.judge.is_granted(path));
+        let unseen = self.remembered().iter().filter(|path| !self.classifier.is_granted(path));
         let masked: BTreeSet<_> = self.current.iter().chain(unseen).cloned().collect();
-        Ok(self.store.memory.save(masked.into_iter().collect()).err().map(|error| {
+        Ok(self.files.record.save(masked.into_iter().collect()).err().map(|error| {
             format!("the profile cannot be written ({error}), so the next session may miss a secret that is moved")
         }))
     }

@@ -3,18 +3,18 @@
 //! In a sandbox it shares the worker's mount namespace and keeps its capabilities there, but it is
 //! outside the pid namespace, so no command can see or signal it.
 
-mod alerts;
+mod change_reporter;
+mod classifier;
+mod enforcer;
 mod excludes;
-mod guard;
-mod judge;
+mod fallback_reaper;
 mod listing;
-mod locks;
+mod mask_files;
+mod mask_record;
 mod masks;
-mod memory;
+mod read_only;
 mod root_only;
 mod scan;
-mod store;
-mod understudy;
 mod watcher;
 
 use std::{
@@ -41,11 +41,11 @@ use nix::{
 use serde::{Deserialize, Serialize};
 use toolpen_policy::{Policy, shortage::unless_short, text::tell};
 
-pub use self::memory::SECRETS_FILE;
-use self::{guard::Guard, judge::Judge, masks::Masks, scan::Watching};
+pub use self::mask_record::SECRETS_FILE;
+use self::{classifier::Classifier, enforcer::Enforcer, masks::Masks, scan::WatchState};
 pub(crate) use self::{
+    mask_files::{GIT_EXCLUDES, MaskFiles},
     root_only::only_root_reads,
-    store::{GIT_EXCLUDES, Store},
 };
 use crate::{
     SetupError, Step, error::During, frame, gate, process::kill_descendants, root::Layout,
@@ -60,61 +60,61 @@ const GRACE_MILLISECONDS: u16 = 2000;
 /// The keeper's exit status when it failed itself. The reason is on its standard error.
 pub(crate) const FAILED: i32 = 125;
 
-/// What a keeper guards in a sandbox, with mounts or (with no `store`) without.
-pub(crate) struct Ward<'p> {
+/// What a keeper guards in a sandbox, with mounts or (with no `mask_files`) without.
+pub(crate) struct KeeperConfig<'p> {
     pub policy: &'p Policy,
     pub layout: Layout,
     /// `None` without a mount namespace: the keeper then names what is exposed, and reports changes.
-    pub store: Option<Store>,
+    pub mask_files: Option<MaskFiles>,
     /// Whether this is `run`, and not a session of calls.
     pub is_one_program: bool,
     pub gate: Option<OwnedFd>,
 }
 
 #[derive(Deserialize, Serialize)]
-enum Ask {
+enum Request {
     Begin,
     End,
 }
 
-/// The worker's line to its keeper.
+/// The worker's socket to its keeper.
 pub struct Keeper {
-    line: Mutex<UnixStream>,
-    has_understudy: bool,
+    socket: Mutex<UnixStream>,
+    has_fallback_reaper: bool,
 }
 
 impl Keeper {
     pub(crate) fn greet(stream: UnixStream, scratch: &Path) -> io::Result<Self> {
         frame::write(&stream, &scratch)?;
-        Ok(Self { line: Mutex::new(stream), has_understudy: false })
+        Ok(Self { socket: Mutex::new(stream), has_fallback_reaper: false })
     }
 
     pub(crate) fn wait_for_release(&self) -> io::Result<()> {
-        frame::read(&*self.line.lock().unwrap_or_else(PoisonError::into_inner))
+        frame::read(&*self.socket.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// For a worker without a pid namespace, whose commands would outlive a killed keeper.
-    pub(crate) fn appoint_understudy(&mut self, scratch: &Path) -> io::Result<()> {
-        let line = self.line.get_mut().unwrap_or_else(PoisonError::into_inner).try_clone()?;
-        self.has_understudy = true;
-        understudy::start(line, scratch.to_owned())
+    pub(crate) fn start_fallback_reaper(&mut self, scratch: &Path) -> io::Result<()> {
+        let socket = self.socket.get_mut().unwrap_or_else(PoisonError::into_inner).try_clone()?;
+        self.has_fallback_reaper = true;
+        fallback_reaper::start(socket, scratch.to_owned())
     }
 
     /// Waits until every mask is in place, as they must be before a call runs programs.
     /// Returns the warnings that the keeper has not given yet.
     pub fn begin(&self) -> io::Result<Vec<String>> {
-        self.ask(&Ask::Begin)
+        self.request(&Request::Begin)
     }
 
     /// Ends what [`Keeper::begin`] began. Returns the warnings, with what the call has changed.
     pub fn end(&self) -> io::Result<Vec<String>> {
-        self.ask(&Ask::End)
+        self.request(&Request::End)
     }
 
-    fn ask(&self, ask: &Ask) -> io::Result<Vec<String>> {
-        let stream = self.line.lock().unwrap_or_else(PoisonError::into_inner);
-        let answer = frame::write(&*stream, ask).and_then(|()| frame::read(&*stream));
-        if answer.is_err() && self.has_understudy {
+    fn request(&self, request: &Request) -> io::Result<Vec<String>> {
+        let stream = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
+        let answer = frame::write(&*stream, request).and_then(|()| frame::read(&*stream));
+        if answer.is_err() && self.has_fallback_reaper {
             // It ends the process once it has cleaned up, which the caller's exit would cut short.
             let _ = stream.shutdown(Shutdown::Both);
             loop {
@@ -128,13 +128,14 @@ impl Keeper {
 /// Serves `worker` until it or the host ends. The exit status is the worker's, as a shell gives it.
 pub(crate) fn keep(
     worker: Pid,
-    line: UnixStream,
+    socket: UnixStream,
     lifeline: BorrowedFd,
-    ward: Option<Ward>,
+    config: Option<KeeperConfig>,
     has_pid_namespace: bool,
 ) -> ! {
-    let scratch = frame::read::<PathBuf>(&line).ok();
-    let served = scratch.as_ref().map_or(Ok(()), |scratch| serve(&line, lifeline, ward, scratch));
+    let scratch = frame::read::<PathBuf>(&socket).ok();
+    let served =
+        scratch.as_ref().map_or(Ok(()), |scratch| serve(&socket, lifeline, config, scratch));
     if served.is_ok() {
         wait_for_exit(worker);
     }
@@ -160,73 +161,79 @@ pub(crate) fn keep(
 }
 
 fn serve(
-    line: &UnixStream,
+    socket: &UnixStream,
     lifeline: BorrowedFd,
-    mut ward: Option<Ward>,
+    mut config: Option<KeeperConfig>,
     scratch: &Path,
 ) -> Result<(), SetupError> {
-    let store = ward.as_mut().and_then(|ward| ward.store.take());
-    let mut gate = ward.as_mut().and_then(|ward| ward.gate.take());
-    let judge = ward.as_ref().map(|ward| Judge { policy: ward.policy, layout: &ward.layout });
-    let mut masks = judge.zip(store).map(|(judge, store)| Masks::new(judge, store));
-    if let Some((masks, judge)) = masks.as_mut().zip(judge) {
+    let files = config.as_mut().and_then(|config| config.mask_files.take());
+    let mut gate = config.as_mut().and_then(|config| config.gate.take());
+    let classifier =
+        config.as_ref().map(|config| Classifier { policy: config.policy, layout: &config.layout });
+    let mut masks = classifier.zip(files).map(|(classifier, files)| Masks::new(classifier, files));
+    if let Some((masks, classifier)) = masks.as_mut().zip(classifier) {
         let hide = |path: &PathBuf| masks.cover(path, None);
-        in_full(|| only_root_reads(judge.policy).iter().try_for_each(hide)).during(Step::Masks)?;
+        fail_on_shortage(|| only_root_reads(classifier.policy).iter().try_for_each(hide))
+            .during(Step::Masks)?;
     }
     // File tools ask the policy themselves, so they need not wait for the scan.
-    if frame::write(line, &()).is_err() {
+    if frame::write(socket, &()).is_err() {
         return Ok(());
     }
-    let is_one_program = ward.as_ref().is_some_and(|ward| ward.is_one_program);
-    let mut guard = judge
-        .map(|judge| in_full(|| Guard::start(judge, masks, is_one_program, scratch)))
+    let is_one_program = config.as_ref().is_some_and(|config| config.is_one_program);
+    let mut enforcer = classifier
+        .map(|classifier| {
+            fail_on_shortage(|| Enforcer::start(classifier, masks, is_one_program, scratch))
+        })
         .transpose()
         .during(Step::Masks)?;
-    while attend(line, lifeline, &mut gate, guard.as_mut()).during(Step::Masks)? {}
+    while serve_next(socket, lifeline, &mut gate, enforcer.as_mut()).during(Step::Masks)? {}
     Ok(())
 }
 
 /// Waits for one thing to do, and does it. Returns whether the worker and the host are still there.
-fn attend(
-    line: &UnixStream,
+fn serve_next(
+    socket: &UnixStream,
     lifeline: BorrowedFd,
     gate: &mut Option<OwnedFd>,
-    guard: Option<&mut Guard>,
+    enforcer: Option<&mut Enforcer>,
 ) -> io::Result<bool> {
     // A hang-up is reported whatever is asked for, and the host's messages are not ours.
     let mut events = vec![
-        PollFd::new(line.as_fd(), PollFlags::POLLIN),
+        PollFd::new(socket.as_fd(), PollFlags::POLLIN),
         PollFd::new(lifeline, PollFlags::empty()),
     ];
     events.extend(gate.as_ref().map(|gate| PollFd::new(gate.as_fd(), PollFlags::POLLIN)));
     let mut timeout = PollTimeout::NONE;
-    match guard.as_ref().map(|guard| &guard.scan.watching) {
-        Some(Watching::NotYet) => timeout = IDLE_MILLISECONDS.into(),
-        Some(Watching::Yes(watcher)) => {
+    match enforcer.as_ref().map(|enforcer| &enforcer.scan.watching) {
+        Some(WatchState::NotStarted) => timeout = IDLE_MILLISECONDS.into(),
+        Some(WatchState::Active(watcher)) => {
             events.push(PollFd::new(watcher.as_fd(), PollFlags::POLLIN))
         }
         _ => {}
     }
     let is_idle = poll(&mut events, timeout)? == 0;
-    let [is_asked, host_is_gone] = [0, 1].map(|index| events[index].any() == Some(true));
+    let [has_request, host_is_gone] = [0, 1].map(|index| events[index].any() == Some(true));
     gate.take_if(|it| !gate::answer(it.as_fd()));
-    let ask = is_asked.then(|| frame::read(line)).transpose();
-    let warnings = match (ask, guard) {
+    let request = has_request.then(|| frame::read(socket)).transpose();
+    let warnings = match (request, enforcer) {
         (Err(_), _) => return Ok(false),
         _ if host_is_gone => return Ok(false),
         (Ok(_), None) => Vec::new(),
-        (Ok(Some(Ask::Begin)), Some(guard)) => in_full(|| guard.begin_call())?,
-        (Ok(Some(Ask::End)), Some(guard)) => in_full(|| guard.end_call())?,
-        (Ok(None), Some(guard)) if is_idle => {
-            return in_full(|| guard.start_watching()).map(|()| true);
+        (Ok(Some(Request::Begin)), Some(enforcer)) => fail_on_shortage(|| enforcer.begin_call())?,
+        (Ok(Some(Request::End)), Some(enforcer)) => fail_on_shortage(|| enforcer.end_call())?,
+        (Ok(None), Some(enforcer)) if is_idle => {
+            return fail_on_shortage(|| enforcer.start_watching()).map(|()| true);
         }
-        (Ok(None), Some(guard)) => return in_full(|| guard.catch_up()).map(|()| true),
+        (Ok(None), Some(enforcer)) => {
+            return fail_on_shortage(|| enforcer.catch_up()).map(|()| true);
+        }
     };
-    Ok(frame::write(line, &warnings).is_ok())
+    Ok(frame::write(socket, &warnings).is_ok())
 }
 
 /// A look that a shortage cut short may have missed a secret, so it ends the session.
-fn in_full<T>(look: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+fn fail_on_shortage<T>(look: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     unless_short(look)?
 }
 

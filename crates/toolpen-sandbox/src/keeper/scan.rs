@@ -19,7 +19,7 @@ use toolpen_policy::{
 };
 
 use super::{
-    judge::{Inherited, Judge, Need, Ways},
+    classifier::{Action, Classifier, Inherited, TraversableFolders},
     listing::{self, Stamp},
     watcher::{Change, Watcher},
 };
@@ -39,51 +39,51 @@ struct Folder {
     watch: Option<WatchDescriptor>,
 }
 
-pub(super) enum Watching {
-    NotYet,
-    Yes(Watcher),
-    Cannot,
+pub(super) enum WatchState {
+    NotStarted,
+    Active(Watcher),
+    Unavailable,
 }
 
 pub(super) struct Scan<'p> {
-    judge: Judge<'p>,
+    classifier: Classifier<'p>,
     /// The rules that start somewhere of their own, and may lead into folders not searched whole.
-    pointing: Vec<&'p Rule>,
+    anchored_rules: Vec<&'p Rule>,
     /// By their bytes, which compare faster than paths.
     folders: BTreeMap<OsString, Folder>,
-    ways: Ways,
+    traversable: TraversableFolders,
     is_first: bool,
-    pub watching: Watching,
+    pub watching: WatchState,
     pub git_directories: BTreeSet<PathBuf>,
     /// For the caller to take.
-    pub found: BTreeMap<PathBuf, Need<'p>>,
+    pub found: BTreeMap<PathBuf, Action<'p>>,
     pub gaps: BTreeSet<String>,
 }
 
 impl<'p> Scan<'p> {
     /// Searches the workspace and the user's grants whole, the rest where a rule points, and each
     /// of `remembered`.
-    pub(super) fn first(judge: Judge<'p>, remembered: &[PathBuf]) -> Self {
-        let policy = judge.policy;
+    pub(super) fn first(classifier: Classifier<'p>, remembered: &[PathBuf]) -> Self {
+        let policy = classifier.policy;
         let projects =
             policy.grants().iter().filter(|grant| !grant.is_system_grant()).map(Rule::path);
         let whole = projects.map(|path| if path == Path::new("/") { policy.home() } else { path });
         let whole: BTreeSet<_> = whole.chain([policy.workspace()]).collect();
         let points = |rule: &&Rule| !rule.goes_by_name() && !whole.contains(rule.path());
         let mut scan = Self {
-            judge,
-            pointing: policy.restrictions().filter(points).collect(),
+            classifier,
+            anchored_rules: policy.restrictions().filter(points).collect(),
             folders: BTreeMap::new(),
-            ways: Ways::new(),
+            traversable: TraversableFolders::new(),
             is_first: true,
-            watching: Watching::NotYet,
+            watching: WatchState::NotStarted,
             git_directories: BTreeSet::new(),
             found: BTreeMap::new(),
             gaps: BTreeSet::new(),
         };
         // Each is searched from its own top, even if it lies in a folder that is skipped.
         whole.iter().for_each(|top| scan.start_at(top, true));
-        let pointed = scan.pointing.clone().into_iter().map(Rule::path);
+        let pointed = scan.anchored_rules.clone().into_iter().map(Rule::path);
         for path in pointed.chain(remembered.iter().map(PathBuf::as_path)) {
             scan.start_at(path, false);
         }
@@ -94,23 +94,25 @@ impl<'p> Scan<'p> {
     /// Looks at what has changed since the last look.
     pub(super) fn catch_up(&mut self) {
         for _ in 0..MAX_BATCHES {
-            let Watching::Yes(watcher) = &mut self.watching else { return self.sweep() };
+            let WatchState::Active(watcher) = &mut self.watching else {
+                return self.rescan_changed();
+            };
             let Some(changes) = watcher.changes() else { return };
             for change in changes {
                 match change {
                     Change::Arrived { path, is_folder } => self.arrived(&path, is_folder),
                     Change::FolderLeft(path) => self.forget(&path),
-                    Change::Unknown => self.sweep(),
+                    Change::Unknown => self.rescan_changed(),
                 }
             }
         }
-        self.sweep();
+        self.rescan_changed();
     }
 
     /// Left until the session is idle: a short run would spend more on closing inotify than on all else.
     pub(super) fn start_watching(&mut self) {
         match Watcher::new() {
-            Ok(watcher) => self.watching = Watching::Yes(watcher),
+            Ok(watcher) => self.watching = WatchState::Active(watcher),
             Err(_) => return self.give_up_watching(),
         }
         let mut folders = mem::take(&mut self.folders);
@@ -118,11 +120,11 @@ impl<'p> Scan<'p> {
             .iter_mut()
             .for_each(|(path, folder)| folder.watch = self.watch(Path::new(path), true));
         self.folders = folders;
-        self.sweep();
+        self.rescan_changed();
     }
 
     pub(super) fn watch(&mut self, path: &Path, is_folder: bool) -> Option<WatchDescriptor> {
-        let Watching::Yes(watcher) = &mut self.watching else { return None };
+        let WatchState::Active(watcher) = &mut self.watching else { return None };
         watcher.watch(path, is_folder).unwrap_or_else(|_| {
             self.give_up_watching();
             None
@@ -135,13 +137,13 @@ impl<'p> Scan<'p> {
     }
 
     fn give_up_watching(&mut self) {
-        self.watching = Watching::Cannot;
+        self.watching = WatchState::Unavailable;
         let gap = "this user is out of inotify instances or watches, so a new secret is hidden before \
                    the next command, and not at once; raise the sysctls fs.inotify.max_user_*";
         self.gaps.insert(gap.to_owned());
     }
 
-    fn sweep(&mut self) {
+    fn rescan_changed(&mut self) {
         let has_changed = |path: &OsString, folder: &Folder| {
             folder.stamp.is_none()
                 || fs::symlink_metadata(path).ok().map(|it| Stamp::of(&it)) != folder.stamp
@@ -164,7 +166,9 @@ impl<'p> Scan<'p> {
             // Another folder may have had this name a moment ago.
             self.forget(path);
         }
-        if (is_folder || folder.inherited.judge_all || self.judge.policy.may_restrict_name(name))
+        if (is_folder
+            || folder.inherited.classify_all
+            || self.classifier.policy.may_restrict_name(name))
             && let Ok(metadata) = fs::symlink_metadata(path)
         {
             let inner = self.entry(above, folder, name, FileType::from_raw_mode(metadata.mode()));
@@ -178,7 +182,7 @@ impl<'p> Scan<'p> {
         let inside = self.folders.range(bound("/")..bound("0")).map(|(path, _)| path.clone());
         for path in inside.chain([top.into()]).collect::<Vec<_>>() {
             let watch = self.folders.remove(&path).and_then(|folder| folder.watch);
-            if let (Some(watch), Watching::Yes(watcher)) = (watch, &mut self.watching) {
+            if let (Some(watch), WatchState::Active(watcher)) = (watch, &mut self.watching) {
                 watcher.unwatch(watch, Path::new(&path));
             }
         }
@@ -189,8 +193,8 @@ impl<'p> Scan<'p> {
         let Some(metadata) = fs::symlink_metadata(path).ok() else {
             return self.follow(above);
         };
-        let Some(inherited) = self.judge.inside(above, &mut self.ways) else { return };
-        let is_top = self.judge.layout.mount_of(path).0 == path || is_whole;
+        let Some(inherited) = self.classifier.inside(above, &mut self.traversable) else { return };
+        let is_top = self.classifier.layout.mount_of(path).0 == path || is_whole;
         // Nothing above a mount has been locked for it.
         let inherited = if is_top || self.is_first { Inherited::default() } else { inherited };
         let inside = self.note(path, FileType::from_raw_mode(metadata.mode()), inherited);
@@ -207,9 +211,9 @@ impl<'p> Scan<'p> {
     /// Follows a folder that is not searched, since a path that a rule names may be saved in it.
     fn follow(&mut self, path: &Path) {
         if !self.folders.contains_key(path.as_os_str())
-            && self.judge.is_granted(path)
+            && self.classifier.is_granted(path)
             && let Ok(metadata) = fs::symlink_metadata(path)
-            && let Some(inherited) = self.judge.inside(path, &mut self.ways)
+            && let Some(inherited) = self.classifier.inside(path, &mut self.traversable)
         {
             let (stamp, watch) = (Stamp::of(&metadata).if_settled(), self.watch(path, true));
             self.folders.insert(
@@ -237,8 +241,9 @@ impl<'p> Scan<'p> {
                 Err(error) => {
                     // Its owner could make it readable, and find there what we did not.
                     let is_closed = error.kind() == io::ErrorKind::PermissionDenied;
-                    if is_closed && self.is_first && self.judge.layout.is_writable_grant(&path) {
-                        self.found.insert(path.clone(), Need::Seal);
+                    if is_closed && self.is_first && self.classifier.layout.is_writable_grant(&path)
+                    {
+                        self.found.insert(path.clone(), Action::MakeUnreadable);
                     }
                     self.forget(&path);
                     continue;
@@ -247,7 +252,7 @@ impl<'p> Scan<'p> {
             folder.stamp = stamp.if_settled();
             self.folders.insert(path.clone().into(), folder);
             let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-            if !is_known && !folder.inherited.judge_all && NOT_SOURCE.into_iter().any(has) {
+            if !is_known && !folder.inherited.classify_all && NOT_SOURCE.into_iter().any(has) {
                 self.forget(&path);
                 continue;
             }
@@ -268,22 +273,27 @@ impl<'p> Scan<'p> {
         name: &OsStr,
         kind: FileType,
     ) -> Option<(PathBuf, Folder)> {
-        let is_judged = folder.inherited.judge_all
+        let is_classified = folder.inherited.classify_all
             || (kind == FileType::Socket && self.is_first)
-            || self.judge.policy.may_restrict_name(name)
-            || (!folder.is_whole && kind == FileType::Directory && !self.judge.is_granted(above));
-        if !is_judged && kind != FileType::Directory {
+            || self.classifier.policy.may_restrict_name(name)
+            || (!folder.is_whole
+                && kind == FileType::Directory
+                && !self.classifier.is_granted(above));
+        if !is_classified && kind != FileType::Directory {
             return None;
         }
         let path = above.join(name);
-        let inherited =
-            if is_judged { self.note(&path, kind, folder.inherited)? } else { folder.inherited };
+        let inherited = if is_classified {
+            self.note(&path, kind, folder.inherited)?
+        } else {
+            folder.inherited
+        };
         let is_skipped = name == "node_modules"
             || (GIT_DATA.iter().any(|data| name == *data) && self.git_directories.contains(above));
         let is_pointed_at =
-            || self.pointing.iter().any(|rule| rule.is_glob() && rule.reaches_into(&path));
+            || self.anchored_rules.iter().any(|rule| rule.is_glob() && rule.reaches_into(&path));
         let is_wanted =
-            inherited.judge_all || (!is_skipped && (folder.is_whole || is_pointed_at()));
+            inherited.classify_all || (!is_skipped && (folder.is_whole || is_pointed_at()));
         let is_known =
             || self.folders.get(path.as_os_str()).is_some_and(|it| it.is_whole || !folder.is_whole);
         let inner =
@@ -292,10 +302,12 @@ impl<'p> Scan<'p> {
     }
 
     fn note(&mut self, path: &Path, kind: FileType, above: Inherited) -> Option<Inherited> {
-        let (need, inside) = self.judge.judge(path, kind, above, &mut self.ways);
+        let (action, inside) = self.classifier.classify(path, kind, above, &mut self.traversable);
         // A socket that appears later is most likely the agent's own server.
-        if let Some(need) = need.filter(|need| self.is_first || !matches!(need, Need::Seal)) {
-            self.found.insert(path.to_owned(), need);
+        if let Some(action) =
+            action.filter(|action| self.is_first || !matches!(action, Action::MakeUnreadable))
+        {
+            self.found.insert(path.to_owned(), action);
         }
         inside
     }

@@ -18,10 +18,10 @@ use super::FAILED;
 use crate::process::{kill_descendants, stop_spawning};
 
 /// From now on the worker outlives its keeper, but only to end its own tree and remove `scratch`.
-pub(super) fn start(line: UnixStream, scratch: PathBuf) -> io::Result<()> {
-    thread::Builder::new().name("understudy".to_owned()).spawn(move || {
+pub(super) fn start(socket: UnixStream, scratch: PathBuf) -> io::Result<()> {
+    thread::Builder::new().name("fallback-reaper".to_owned()).spawn(move || {
         // With no event asked for, only the hang-up is reported.
-        let mut hang_up = [PollFd::new(line.as_fd(), PollFlags::empty())];
+        let mut hang_up = [PollFd::new(socket.as_fd(), PollFlags::empty())];
         while poll(&mut hang_up, PollTimeout::NONE) == Err(nix::errno::Errno::EINTR) {}
         stop_spawning();
         let _ = prctl::set_child_subreaper(true);

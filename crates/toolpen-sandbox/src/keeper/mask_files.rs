@@ -11,44 +11,44 @@ use std::{
 
 use rustix::fs::{Mode, OFlags, fchmod, fstat, lstat, mkdirat, openat, renameat};
 
-use super::memory::Memory;
+use super::mask_record::MaskRecord;
 use crate::root::mount::locate_in;
 
-/// Where commands see the store's excludes file.
+/// Where commands see the keeper's excludes file.
 pub(crate) const GIT_EXCLUDES: &str = "/dev/.toolpen/git-excludes";
 
 /// A folder that commands can read, and only the keeper can write.
-pub(crate) struct Store {
+pub(crate) struct MaskFiles {
     folder: OwnedFd,
     device: u64,
     stand_ins: HashMap<String, String>,
     /// The keeper's own folder in the host's `/proc`: it has none in the sandbox's.
     own_proc: OwnedFd,
-    pub(super) memory: Memory,
+    pub(super) record: MaskRecord,
 }
 
-impl Store {
+impl MaskFiles {
     /// Must be called while the host's files are still in sight.
     pub(crate) fn create(dev: &OwnedFd, state: &Path) -> io::Result<Self> {
         mkdirat(dev, ".toolpen", Mode::from_raw_mode(0o755))?;
-        let store = Self {
+        let files = Self {
             folder: locate_in(dev, Path::new(".toolpen"))?,
             device: fstat(dev)?.st_dev,
             stand_ins: HashMap::new(),
             own_proc: File::open("/proc/self")?.into(),
-            memory: Memory::open(state)?,
+            record: MaskRecord::open(state)?,
         };
-        mkdirat(&store.folder, "folder", Mode::empty())?;
-        store.write("file", b"", 0)?;
-        Ok(store)
+        mkdirat(&files.folder, "folder", Mode::empty())?;
+        files.write("file", b"", 0)?;
+        Ok(files)
     }
 
-    /// Whether one of the store's files is mounted at `path`.
+    /// Whether one of these files is mounted at `path`.
     pub(super) fn is_mask(&self, path: &Path) -> bool {
         lstat(path).is_ok_and(|status| status.st_dev == self.device)
     }
 
-    /// Where the store's files are mounted now, whatever folders have been moved.
+    /// Where these files are mounted now, whatever folders have been moved.
     pub(super) fn mounted(&self) -> io::Result<Vec<PathBuf>> {
         let mut table = Vec::new();
         let flags = OFlags::RDONLY | OFlags::CLOEXEC;

@@ -19,21 +19,21 @@ use toolpen_policy::{
 
 use super::{
     EXCLUDES_IN_SCRATCH,
-    alerts::{Alerts, some_of},
+    change_reporter::{ChangeReporter, short_list},
+    classifier::{Action, Classifier},
     excludes,
-    judge::{Judge, Need},
     listing::{self, Stamp},
-    locks,
     masks::Masks,
+    read_only,
     scan::Scan,
 };
 
-pub(super) struct Guard<'p> {
-    judge: Judge<'p>,
+pub(super) struct Enforcer<'p> {
+    classifier: Classifier<'p>,
     pub scan: Scan<'p>,
     /// `None` on a host without namespaces, where the keeper can only tell.
     masks: Option<Masks<'p>>,
-    alerts: Alerts,
+    reporter: ChangeReporter,
     /// Under `run` one program runs throughout, so "during a call" says nothing.
     is_one_program: bool,
     calls: usize,
@@ -41,56 +41,57 @@ pub(super) struct Guard<'p> {
     ever_masked: HashSet<PathBuf>,
     locked: HashSet<PathBuf>,
     /// Blocklisted files that commands may read, each as it was when that was decided.
-    left_open: HashMap<PathBuf, Option<Stamp>>,
+    left_readable: HashMap<PathBuf, Option<Stamp>>,
     warnings: Vec<String>,
-    gaps_told: usize,
+    warnings_told: usize,
 }
 
-impl<'p> Guard<'p> {
+impl<'p> Enforcer<'p> {
     /// Masks the secrets, and locks the protected paths, that exist now.
     pub(super) fn start(
-        judge: Judge<'p>,
+        classifier: Classifier<'p>,
         masks: Option<Masks<'p>>,
         is_one_program: bool,
         scratch: &Path,
     ) -> io::Result<Self> {
-        let mut scan = Scan::first(judge, masks.as_ref().map_or(&[], Masks::remembered));
+        let mut scan = Scan::first(classifier, masks.as_ref().map_or(&[], Masks::remembered));
         let mut found = mem::take(&mut scan.found);
         let absent = |grant: &&Rule| grant.author == Author::User && !grant.path().exists();
-        let absent = judge.policy.grants().iter().filter(absent);
-        let mut guard = Self {
-            judge,
-            alerts: Alerts::new(scan.git_directories.clone()),
+        let absent = classifier.policy.grants().iter().filter(absent);
+        let mut enforcer = Self {
+            classifier,
+            reporter: ChangeReporter::new(scan.git_directories.clone()),
             scan,
             masks,
             is_one_program,
             calls: 0,
             ever_masked: HashSet::new(),
             locked: HashSet::new(),
-            left_open: HashMap::new(),
+            left_readable: HashMap::new(),
             warnings: absent
                 .map(|grant| format!("{grant} grants nothing: the path is missing, or denied"))
                 .collect(),
-            gaps_told: 0,
+            warnings_told: 0,
         };
         let mut indexes = Indexes::default();
-        guard.lock_behind_links(&mut found);
-        found.retain(|path, need| !guard.watch_instead_of_locking(path, *need, &mut indexes));
-        if guard.masks.is_none() {
-            guard.name_the_exposed(&found, scratch)?;
-            return Ok(guard);
+        enforcer.lock_behind_links(&mut found);
+        found
+            .retain(|path, action| !enforcer.watch_instead_of_locking(path, *action, &mut indexes));
+        if enforcer.masks.is_none() {
+            enforcer.name_the_exposed(&found, scratch)?;
+            return Ok(enforcer);
         }
-        locks::pin(judge, &found)?;
-        for (path, need) in found {
-            match need {
-                Need::Hide(rule) => guard.hide(&path, rule, &mut indexes)?,
-                Need::Seal => guard.mask(&path, None)?,
-                Need::Lock(_) => guard.lock(path)?,
-                Need::Unlock => locks::set_read_only(&path, false)?,
+        read_only::pin(classifier, &found)?;
+        for (path, action) in found {
+            match action {
+                Action::Mask(rule) => enforcer.hide(&path, rule, &mut indexes)?,
+                Action::MakeUnreadable => enforcer.mask(&path, None)?,
+                Action::MakeReadOnly(_) => enforcer.lock(path)?,
+                Action::MakeWritable => read_only::set_read_only(&path, false)?,
             }
         }
-        guard.publish()?;
-        Ok(guard)
+        enforcer.publish()?;
+        Ok(enforcer)
     }
 
     /// A call is about to run programs. Returns the warnings that have not been given yet.
@@ -107,13 +108,13 @@ impl<'p> Guard<'p> {
     pub(super) fn end_call(&mut self) -> io::Result<Vec<String>> {
         self.catch_up()?;
         self.calls = self.calls.saturating_sub(1);
-        self.warnings.extend(self.alerts.report(&self.scan.git_directories));
+        self.warnings.extend(self.reporter.report(&self.scan.git_directories));
         Ok(self.take_warnings())
     }
 
     pub(super) fn start_watching(&mut self) -> io::Result<()> {
         self.scan.start_watching();
-        for path in self.left_open.keys() {
+        for path in self.left_readable.keys() {
             self.scan.watch(path, false);
         }
         self.catch_up()
@@ -123,26 +124,28 @@ impl<'p> Guard<'p> {
     pub(super) fn catch_up(&mut self) -> io::Result<()> {
         self.scan.catch_up();
         let mut again = self.masks.as_mut().map_or(Ok(Vec::new()), Masks::take_lost)?;
-        let saved = self.left_open.extract_if(|path, stamp| Stamp::at(path) != *stamp);
+        let saved = self.left_readable.extract_if(|path, stamp| Stamp::at(path) != *stamp);
         again.extend(saved.map(|(path, _)| path));
         again.iter().for_each(|path| self.scan.revisit(path));
         let mut indexes = Indexes::default();
-        for (path, need) in mem::take(&mut self.scan.found) {
-            match need {
-                Need::Lock(rule) => self.protected_path_appeared(path, rule)?,
+        for (path, action) in mem::take(&mut self.scan.found) {
+            match action {
+                Action::MakeReadOnly(rule) => self.protected_path_appeared(path, rule)?,
                 _ if self.masks.is_none() => {}
-                Need::Hide(_) if self.left_open.contains_key(&path) => {}
-                Need::Hide(rule) if self.is_agents_own(&path, rule) => self.leave_open(path)?,
-                Need::Hide(rule) => self.hide(&path, rule, &mut indexes)?,
-                Need::Unlock => locks::set_read_only(&path, false)?,
-                Need::Seal => {}
+                Action::Mask(_) if self.left_readable.contains_key(&path) => {}
+                Action::Mask(rule) if self.is_agents_own(&path, rule) => {
+                    self.leave_readable(path)?
+                }
+                Action::Mask(rule) => self.hide(&path, rule, &mut indexes)?,
+                Action::MakeWritable => read_only::set_read_only(&path, false)?,
+                Action::MakeUnreadable => {}
             }
         }
         self.publish()
     }
 
     fn take_warnings(&mut self) -> Vec<String> {
-        if mem::replace(&mut self.gaps_told, self.scan.gaps.len()) < self.scan.gaps.len() {
+        if mem::replace(&mut self.warnings_told, self.scan.gaps.len()) < self.scan.gaps.len() {
             self.warnings.extend(self.scan.gaps.iter().cloned());
         }
         mem::take(&mut self.warnings)
@@ -154,24 +157,32 @@ impl<'p> Guard<'p> {
     }
 
     /// Locking a link keeps the link. What it leads to needs a lock of its own.
-    fn lock_behind_links(&self, found: &mut BTreeMap<PathBuf, Need<'p>>) {
-        let links =
-            found.iter().filter(|(path, need)| matches!(need, Need::Lock(_)) && path.is_symlink());
-        for (real, need) in links.map(|(path, need)| (resolve(path), *need)).collect::<Vec<_>>() {
-            if self.judge.layout.is_writable_grant(&real)
-                && !self.judge.policy.workspace().starts_with(&real)
+    fn lock_behind_links(&self, found: &mut BTreeMap<PathBuf, Action<'p>>) {
+        let links = found.iter().filter(|(path, action)| {
+            matches!(action, Action::MakeReadOnly(_)) && path.is_symlink()
+        });
+        for (real, action) in
+            links.map(|(path, action)| (resolve(path), *action)).collect::<Vec<_>>()
+        {
+            if self.classifier.layout.is_writable_grant(&real)
+                && !self.classifier.policy.workspace().starts_with(&real)
             {
-                found.entry(real).or_insert(need);
+                found.entry(real).or_insert(action);
             }
         }
     }
 
     /// With a tracked file read-only, `git checkout` succeeds and yet keeps the old content.
-    fn watch_instead_of_locking(&mut self, path: &Path, need: Need, indexes: &mut Indexes) -> bool {
-        let Need::Lock(rule) = need else { return false };
+    fn watch_instead_of_locking(
+        &mut self,
+        path: &Path,
+        action: Action,
+        indexes: &mut Indexes,
+    ) -> bool {
+        let Action::MakeReadOnly(rule) = action else { return false };
         let is_tracked = self.masks.is_some() && indexes.tracks_any_of(path);
         if self.masks.is_none() || (is_tracked && rule.author == Author::Shipped) {
-            self.alerts.watch(path, rule, false);
+            self.reporter.watch(path, rule, false);
             return true;
         }
         if is_tracked && rule.author == Author::User {
@@ -186,24 +197,24 @@ impl<'p> Guard<'p> {
     /// They cannot be hidden here, but git can still be kept from staging them.
     fn name_the_exposed(
         &mut self,
-        found: &BTreeMap<PathBuf, Need>,
+        found: &BTreeMap<PathBuf, Action>,
         scratch: &Path,
     ) -> io::Result<()> {
-        let exposed = found
-            .iter()
-            .filter(|(path, need)| matches!(need, Need::Hide(_)) && !path.starts_with("/etc"));
+        let exposed = found.iter().filter(|(path, action)| {
+            matches!(action, Action::Mask(_)) && !path.starts_with("/etc")
+        });
         let exposed = exposed.map(|(path, _)| path.as_path());
         let names: Vec<_> = exposed.clone().map(|path| format!("{path:?}")).collect();
         self.warnings.extend(
-            some_of(&names)
+            short_list(&names)
                 .map(|names| format!("commands can read these secrets on this host: {names}")),
         );
         File::create_new(scratch.join(EXCLUDES_IN_SCRATCH))?
-            .write_all(&excludes::patterns(self.judge.policy, exposed))
+            .write_all(&excludes::patterns(self.classifier.policy, exposed))
     }
 
     fn lock(&mut self, path: PathBuf) -> io::Result<()> {
-        locks::set_read_only(&path, true)?;
+        read_only::set_read_only(&path, true)?;
         self.locked.insert(path);
         Ok(())
     }
@@ -213,13 +224,13 @@ impl<'p> Guard<'p> {
         if self.locked.contains(&path) {
             return self.lock(path);
         }
-        if !self.alerts.is_watching(&path)
-            && let Some(warning) = self.alerts.set_aside(&path, self.calls > 0)
+        if !self.reporter.is_watching(&path)
+            && let Some(warning) = self.reporter.set_aside(&path, self.calls > 0)
         {
             self.warnings.push(warning);
             return Ok(());
         }
-        self.alerts.watch(&path, rule, true);
+        self.reporter.watch(&path, rule, true);
         if rule.author == Author::Shipped || self.masks.is_none() {
             Ok(())
         } else {
@@ -242,24 +253,24 @@ impl<'p> Guard<'p> {
         let entries = listing::list(folder).map(|(_, entries)| entries).unwrap_or_default();
         let files = entries.into_iter().filter(|(_, kind)| *kind == FileType::RegularFile);
         let mut readable = (files.map(|(name, _)| folder.join(name))).filter(|other| {
-            self.judge.policy.decide(Access::Read, Target::file(other)).is_allowed()
+            self.classifier.policy.decide(Access::Read, Target::file(other)).is_allowed()
         });
         content.is_empty()
             || readable.any(|other| read_small(&other).is_ok_and(|it| it.starts_with(&content)))
     }
 
     /// Waives the blocklist for `path`, but no protect of the user's that lies under it.
-    fn leave_open(&mut self, path: PathBuf) -> io::Result<()> {
-        let protects = self.judge.policy.without_denies();
+    fn leave_readable(&mut self, path: PathBuf) -> io::Result<()> {
+        let protects = self.classifier.policy.without_denies();
         if let Reason::Restricted(rule) = protects.decide(Access::Write, Target::file(&path)).reason
             && rule.author != Author::Shipped
-            && self.judge.takes_writes(&path)
+            && self.classifier.takes_writes(&path)
         {
-            locks::set_read_only(&path, true)?;
+            read_only::set_read_only(&path, true)?;
         }
         self.scan.watch(&path, false);
         let stamp = Stamp::at(&path);
-        self.left_open.insert(path, stamp);
+        self.left_readable.insert(path, stamp);
         Ok(())
     }
 
@@ -281,7 +292,7 @@ impl<'p> Guard<'p> {
             warn(&format!(
                 "is on the {rule}, but git holds the same content, so commands can read it"
             ));
-            return self.leave_open(path.to_owned());
+            return self.leave_readable(path.to_owned());
         }
         if tracking != Tracking::Untracked {
             warn(&format!(

@@ -10,7 +10,7 @@ use std::{
 use rustix::fs::{StatVfsMountFlags, fstatvfs};
 use toolpen_policy::{Access, Rule, Target};
 
-use super::judge::{Judge, Need};
+use super::classifier::{Action, Classifier};
 use crate::{error::at, root::mount, sys::mount_setattr};
 
 /// Makes `path` read-only or writable again, unless it is so already.
@@ -32,24 +32,24 @@ pub(super) fn set_read_only(path: &Path, read_only: bool) -> io::Result<()> {
 /// be moved away with one of them.
 ///
 /// Only at the start: a program whose directory lies under a new pin would miss later masks.
-pub(super) fn pin(judge: Judge, found: &BTreeMap<PathBuf, Need>) -> io::Result<()> {
-    let Judge { policy, layout } = judge;
+pub(super) fn pin(classifier: Classifier, found: &BTreeMap<PathBuf, Action>) -> io::Result<()> {
+    let Classifier { policy, layout } = classifier;
     let is_anchored =
         |rule: &Rule| !rule.is_floating() || layout.mount_of(rule.path()).0 != rule.path();
-    let held = found.iter().filter(|(path, need)| match need {
+    let held = found.iter().filter(|(path, action)| match action {
         // The rule that decides may float while another deny, or a protect, holds the place.
-        Need::Hide(rule) => {
+        Action::Mask(rule) => {
             let target = if path.is_dir() { Target::folder(path) } else { Target::file(path) };
             // Or a rename could bring it under an `except`, and the next session would show it.
             policy.restrictions_on(Access::Write, target).any(is_anchored)
                 || policy.may_lift_beneath(rule, layout.mount_of(path).0)
         }
-        need => matches!(need, Need::Lock(_)),
+        action => matches!(action, Action::MakeReadOnly(_)),
     });
     let links = policy.restrictions().flat_map(|rule| &rule.links).map(|link| &*link.path);
     let pins: BTreeSet<_> = (held.filter_map(|(path, _)| path.parent()).chain(links))
         .flat_map(Path::ancestors)
-        .filter(|path| judge.takes_writes(path) && layout.mount_of(path).0 != *path)
+        .filter(|path| classifier.takes_writes(path) && layout.mount_of(path).0 != *path)
         .collect();
     pins.into_iter()
         .try_for_each(|path| at_path(path, |target| mount::attach(mount::copy(target, 0)?, target)))

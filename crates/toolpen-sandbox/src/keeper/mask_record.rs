@@ -22,26 +22,26 @@ pub const SECRETS_FILE: &str = "secrets.json";
 const VERSION: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
-struct Record {
+struct RecordFile {
     version: u32,
     masked: Vec<PathBuf>,
 }
 
-pub(super) struct Memory {
+pub(super) struct MaskRecord {
     /// The deepest folder that exists on the way to the state folder, and the rest of that way.
     /// The keeper is about to lose sight of both.
     place: Option<(OwnedFd, PathBuf)>,
     pub masked: Vec<PathBuf>,
 }
 
-impl Memory {
+impl MaskRecord {
     /// A record that cannot be understood is an error: the secrets in it would be left open.
     pub(super) fn open(state: &Path) -> io::Result<Self> {
         let path = state.join(SECRETS_FILE);
         let bytes = unless_short(|| read_small(&path).ok())?;
         let masked = match bytes.map(|bytes| serde_json::from_slice(&bytes)) {
             None => Vec::new(),
-            Some(Ok(Record { version: VERSION, masked })) => masked,
+            Some(Ok(RecordFile { version: VERSION, masked })) => masked,
             Some(_) => {
                 return Err(io::Error::other(format!(
                     "{path:?} is damaged or from a newer toolpen; remove it"
@@ -78,7 +78,7 @@ impl Memory {
         let mut file = File::from(openat(base, &draft, flags, Mode::RUSR | Mode::WUSR)?);
         io::Write::write_all(
             &mut file,
-            &serde_json::to_vec(&Record { version: VERSION, masked })?,
+            &serde_json::to_vec(&RecordFile { version: VERSION, masked })?,
         )?;
         Ok(renameat(base, &draft, base, folder.join(SECRETS_FILE))?)
     }

@@ -18,14 +18,14 @@ const MAX_NAMED: usize = 5;
 const REBASE_LIST: &str = "rebase-merge/git-rebase-todo";
 
 #[derive(Default)]
-pub(super) struct Alerts {
+pub(super) struct ChangeReporter {
     /// Each path with its rule, and with its state when the model was last told.
     watched: BTreeMap<PathBuf, (String, Option<u64>)>,
     rebase_lists: BTreeMap<PathBuf, Vec<u8>>,
     first_repositories: BTreeSet<PathBuf>,
 }
 
-impl Alerts {
+impl ChangeReporter {
     pub(super) fn new(first_repositories: BTreeSet<PathBuf>) -> Self {
         Self { first_repositories, ..Self::default() }
     }
@@ -86,12 +86,14 @@ impl Alerts {
         }
         let advice =
             "the host's git, editor or agents act on these, so the user should review the change";
-        Vec::from_iter(some_of(&changed).map(|names| format!("changed or new: {names}; {advice}")))
+        Vec::from_iter(
+            short_list(&changed).map(|names| format!("changed or new: {names}; {advice}")),
+        )
     }
 }
 
 /// A list for a message, which is short however many `names` there are.
-pub(super) fn some_of(names: &[String]) -> Option<String> {
+pub(super) fn short_list(names: &[String]) -> Option<String> {
     let more = names.len().saturating_sub(MAX_NAMED);
     let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
     (!names.is_empty()).then(|| names[..names.len() - more].join(", ") + &rest)
