@@ -57,10 +57,10 @@ class Gateway:
     def open(self, **choice):
         return self.call("session_open", **choice)["session"]
 
-    def shake_hands(self):
+    def shake_hands(self, revision="2025-11-25"):
         """The header of a new session on the `initialize` handshake."""
         client = {"name": "tests", "version": "0"}
-        params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+        params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": client}
         response = self.send(message("initialize", params)).getresponse()
         header = {"Mcp-Session-Id": response.headers["Mcp-Session-Id"]}
         assert b'"result"' in response.read()

@@ -162,11 +162,16 @@ def test_bad_requests_get_the_protocols_error_and_disturb_nobody(host):
     stalled.close()
 
 
-@pytest.mark.parametrize("how", ["stateless", "handshake", "notification"])
+@pytest.mark.parametrize("how", ["stateless", "with progress", "notification", "delete"])
 def test_a_client_that_vanishes_or_cancels_leaves_no_process(host, sleeper, how):
     gateway = Gateway(host)
     if how == "stateless":
         line = gateway.start("tools/call", terminal(sleeper))
+    elif how == "with progress":
+        line = gateway.start("tools/call", terminal(sleeper) | {"_meta": {"progressToken": 1}})
+        response = line.getresponse()
+        assert response.readline()
+        response.close()
     else:
         header = gateway.shake_hands()
         line = gateway.send(message("tools/call", terminal(sleeper)), header)
@@ -174,9 +179,41 @@ def test_a_client_that_vanishes_or_cancels_leaves_no_process(host, sleeper, how)
     if how == "notification":
         cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
         finish(gateway.send(cancel, header))
+    elif how == "delete":
+        finish(gateway.send(None, header, verb="DELETE"))
     else:
         line.close()
     eventually(lambda: not pids_running(sleeper))
+
+
+def test_after_a_handshake_a_dropped_connection_cancels_nothing(host, backend):
+    gateway = Gateway(host)
+    header = gateway.shake_hands()
+    call = terminal("touch started; until [ -e go ]; do sleep .05; done; touch finished")
+    line = gateway.send(message("tools/call", call), header)
+    eventually((host.workspace / "started").exists)
+    line.close()
+    later = message("tools/call", terminal("sleep .5; touch go")) | {"id": 2}
+    assert finish(gateway.send(later, header))[0] == 200
+    eventually((host.workspace / "finished").exists)
+
+
+@pytest.mark.parametrize("origin", ["https://app.example.com", "https://other.example.com"])
+def test_only_a_page_of_an_allowed_origin_passes_the_browsers_checks(host, origin):
+    gateway = Gateway(host, "--allow-origin", "https://app.example.com")
+    allowed = origin if "app" in origin else None
+    asked = {"Origin": origin, "Authorization": None, "Access-Control-Request-Method": "POST"}
+    asked["Access-Control-Request-Headers"] = "authorization,mcp-method"
+    preflight = gateway.send(None, asked, verb="OPTIONS").getresponse()
+    call = gateway.start("tools/list", {}, {"Origin": origin}).getresponse()
+    no_token = gateway.start("tools/list", {}, asked).getresponse()
+    replies = [preflight, call, no_token]
+    assert [it.status for it in replies] == ([204, 200, 401] if allowed else [403, 403, 401])
+    assert [it.headers["Access-Control-Allow-Origin"] for it in replies] == [allowed] * 3
+    if allowed:
+        assert preflight.headers["Access-Control-Allow-Headers"] == "authorization,mcp-method"
+        assert "DELETE" in preflight.headers["Access-Control-Allow-Methods"]
+        assert "Mcp-Session-Id" in call.headers["Access-Control-Expose-Headers"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])

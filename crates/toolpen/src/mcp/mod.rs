@@ -1,6 +1,8 @@
 //! The MCP server: a thin adapter between rmcp and sessions.
 
 mod http;
+mod log;
+mod messages;
 mod pool;
 mod prompts;
 mod server;
@@ -8,7 +10,13 @@ mod stdio;
 mod tools;
 mod waiting;
 
-use std::{io, num::NonZeroU32, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{
+    io::{self, IsTerminal},
+    num::NonZeroU32,
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+};
 
 use clap::Args;
 use rmcp::{ServiceExt, service::ServerInitializeError};
@@ -16,10 +24,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use toolpen_runtime::Options;
 
 use self::{pool::SessionPool, server::Server};
-use crate::{Fatal, output::complain};
+use crate::{BAD_USAGE, Fatal};
 
 /// The largest request, over MCP or to `toolpen call`.
 pub(crate) const MAX_REQUEST_BYTES: usize = 64 << 20;
+/// As many calls as one session runs at once. Each further session that may be open adds one.
+const MOST_UNANSWERED: u32 = 128;
 
 #[derive(Args)]
 #[allow(rustdoc::bare_urls, reason = "these comments are the text of --help")]
@@ -52,16 +62,31 @@ pub(crate) struct McpArgs {
 
 /// Serves until the client closes standard input, or a signal says to stop.
 pub(crate) async fn serve(options: &Options, args: McpArgs) -> Result<ExitCode, Fatal> {
+    toolpen_runtime::set_warning_handler(log::say);
+    let status = match serve_until_stopped(options, &args).await {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        // The caller's own report could wait for ever on a full pipe.
+        Err(error) if !io::stderr().is_terminal() => {
+            log::say(&error.to_string());
+            Ok(ExitCode::from(BAD_USAGE))
+        }
+        Err(error) => Err(error),
+    };
+    log::flush();
+    status
+}
+
+async fn serve_until_stopped(options: &Options, args: &McpArgs) -> Result<(), Fatal> {
     let stop = stop_requested()?;
     toolpen_runtime::raise_open_file_limit();
     let listener = args.http.as_deref().map(http::Listener::bind).transpose()?;
-    let pool = SessionPool::start(options, &args).await?;
-    pool.default.session.context().warnings.iter().for_each(|warning| complain(warning));
-    let server = Server::new(Arc::clone(&pool), &args);
+    let pool = SessionPool::start(options, args).await?;
+    pool.default.session.context().warnings.iter().for_each(|warning| log::say(warning));
+    let server = Server::new(Arc::clone(&pool), args);
     let serve = async {
         match listener {
-            Some(listener) => listener.serve(server, &args).await,
-            None => serve_stdio(server).await,
+            Some(listener) => listener.serve(server, args).await,
+            None => serve_stdio(server, args).await,
         }
     };
     let served = tokio::select! {
@@ -69,11 +94,12 @@ pub(crate) async fn serve(options: &Options, args: McpArgs) -> Result<ExitCode, 
         () = stop => Ok(()),
     };
     pool.close_all().await;
-    served.map(|()| ExitCode::SUCCESS)
+    served
 }
 
-async fn serve_stdio(server: Server) -> Result<(), Fatal> {
-    match server.serve(stdio::Stdio::open()?).await {
+async fn serve_stdio(server: Server, args: &McpArgs) -> Result<(), Fatal> {
+    let most_unanswered = MOST_UNANSWERED.saturating_add(args.max_sessions.get());
+    match server.serve(stdio::Stdio::open(most_unanswered)?).await {
         Ok(service) => service.waiting().await.map(drop).map_err(Fatal::from),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(ServerInitializeError::TransportError { error, .. })

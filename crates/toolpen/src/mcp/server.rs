@@ -17,6 +17,7 @@ use rmcp::{
     },
     service::RequestContext,
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use toolpen_runtime::TodoList;
 
@@ -35,6 +36,8 @@ const TODO_URI: &str = "toolpen://todo";
 const HANDLE_IN_META: &str = "toolpen/session";
 /// The first revision with output schemas.
 const STRUCTURED_SINCE: &str = "2025-06-18";
+/// The first revision in which every result says what type it is.
+const RESULT_TYPE_SINCE: &str = "2026-07-28";
 
 pub(super) type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
@@ -253,7 +256,7 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Result<CustomResult, ErrorData> {
         let (session, params) = (self.session(&context, None)?, request.params.unwrap_or_default());
-        Ok(CustomResult::new(match request.method.as_str() {
+        let mut result = match request.method.as_str() {
             "toolpen/compressed" => json!({ "todo": session.compressed().await }),
             "toolpen/restore_todos" => {
                 session.restore_todos(TodoList::from_result(&params).map_err(invalid)?);
@@ -267,12 +270,47 @@ impl ServerHandler for Server {
             "toolpen/audit" => {
                 json!({ "log": session.audit_log().to_string_lossy(), "head": session.audit_head() })
             }
-            unknown => {
-                let message = format!("there is no method {unknown:?}");
-                return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None));
-            }
-        }))
+            other => return Err(not_understood(other, params)),
+        };
+        // rmcp adds this to the results of the standard methods only.
+        if context.protocol_version().is_some_and(|it| it.as_str() >= RESULT_TYPE_SINCE) {
+            result["resultType"] = "complete".into();
+        }
+        Ok(CustomResult::new(result))
     }
+}
+
+/// rmcp takes a standard request whose parameters it cannot read for a custom one.
+fn not_understood(method: &str, params: Value) -> ErrorData {
+    fn fault<Params: DeserializeOwned>(params: Value) -> String {
+        let read =
+            serde_json::from_value::<Params>(if params.is_null() { json!({}) } else { params });
+        read.err().map_or("they do not fit the method".to_owned(), |error| error.to_string())
+    }
+    let fault = match method {
+        "initialize" => fault::<InitializeRequestParams>(params),
+        "tools/call" => fault::<CallToolRequestParams>(params),
+        "resources/read" => fault::<ReadResourceRequestParams>(params),
+        "prompts/get" => fault::<GetPromptRequestParams>(params),
+        "completion/complete" => fault::<CompleteRequestParams>(params),
+        "logging/setLevel" => "`level` must be a log level, such as \"notice\"".to_owned(),
+        "tools/list"
+        | "prompts/list"
+        | "resources/list"
+        | "resources/templates/list"
+        | "ping"
+        | "server/discover" => fault::<PaginatedRequestParams>(params),
+        _ => {
+            let message = format!("there is no method {:?}", shortened(method));
+            return ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None);
+        }
+    };
+    invalid(format!("bad parameters for {method}: {}", shortened(&fault)))
+}
+
+/// An error must not repeat all of a huge request.
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(200)]
 }
 
 /// The handle that the client itself has put on a request.

@@ -16,7 +16,7 @@ use rmcp::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{http::Exchange, pool::PooledSession, server::Context};
+use super::{pool::PooledSession, server::Context};
 
 /// Well inside the 60 s after which many clients give up on a silent call.
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
@@ -39,21 +39,16 @@ pub(super) async fn forward_notices(
 }
 
 /// Does `work` for as long as the client wants it. Dropping it ends its command.
+///
+/// Hanging up cancels a stateless request. The revisions with a handshake say that it does not.
 pub(super) async fn attend(
     context: &Context,
     work: impl Future<Output = Value>,
 ) -> Result<Value, ErrorData> {
-    let abandoned = async {
-        match Exchange::of(&context.extensions) {
-            Some(exchange) => exchange.abandoned().await,
-            None => pending().await,
-        }
-    };
     tokio::select! {
         biased;
         result = work => return Ok(result),
         () = context.ct.cancelled() => {}
-        () = abandoned => {}
         () = report_progress(context) => {}
     }
     Err(ErrorData::internal_error("the request was cancelled", None))

@@ -1,4 +1,7 @@
-//! Streamable HTTP: the token, and each request's lifetime, around rmcp's service.
+//! Streamable HTTP: the token, and each handshake's lifetime, around rmcp's service.
+
+mod batch;
+mod cors;
 
 use std::{
     convert::Infallible,
@@ -28,20 +31,20 @@ use rmcp::{
 use serde_json::json;
 use tokio::{
     net::{TcpListener, TcpSocket},
-    sync::watch,
     time::{sleep, timeout},
 };
 use toolpen_policy::TOKEN_VARIABLE;
 
 use super::{
-    MAX_REQUEST_BYTES, McpArgs,
+    MAX_REQUEST_BYTES, McpArgs, log,
+    messages::{INVALID_REQUEST, parse},
     pool::{PooledSession, unguessable},
     server::Server,
-    stdio::{INVALID_REQUEST, diagnose},
 };
-use crate::{Fatal, output::complain};
+use crate::Fatal;
 
 const PATH: &str = "/mcp";
+const SESSION_HEADER: &str = "mcp-session-id";
 const HANDLE_HEADER: &str = "toolpen-session";
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 /// For a request's head, and for a connection that is kept alive between requests.
@@ -49,6 +52,7 @@ const HEAD_TIME_LIMIT: Duration = Duration::from_secs(30);
 const BODY_TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
+type Service = StreamableHttpService<Server, LocalSessionManager>;
 type Reply = Response<BoxBody<Bytes, Infallible>>;
 
 /// What the handler needs to know of one HTTP request.
@@ -58,18 +62,11 @@ pub(super) struct Exchange {
     pub handle: Option<String>,
     /// Where `initialize` leaves the session that it has opened.
     pub opened: Arc<OnceLock<Arc<PooledSession>>>,
-    /// The sender goes with the response's body.
-    listening: watch::Receiver<()>,
 }
 
 impl Exchange {
     pub(super) fn of(extensions: &Extensions) -> Option<&Self> {
         extensions.get::<Parts>()?.extensions.get()
-    }
-
-    /// Waits until the client has hung up.
-    pub(super) async fn abandoned(&self) {
-        let _ = self.listening.clone().changed().await;
     }
 }
 
@@ -112,14 +109,14 @@ impl Listener {
         let address = self.socket.local_addr()?;
         let guarded = Arc::new(GuardedService::new(server, &self.token, address, args)?);
         if !address.ip().is_loopback() {
-            complain(
+            log::say(
                 "this address is not the loopback, and the token travels in the clear; put TLS in front",
             );
         }
         if self.token_is_new {
-            complain(&format!("{TOKEN_VARIABLE} is not set, so the token is {}", self.token));
+            log::say(&format!("{TOKEN_VARIABLE} is not set, so the token is {}", self.token));
         }
-        complain(&format!("listening on http://{address}{PATH}"));
+        log::say(&format!("listening on http://{address}{PATH}"));
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_LIMIT);
         builder.max_buf_size(MAX_HEAD_BYTES);
@@ -140,7 +137,7 @@ impl Listener {
 }
 
 struct GuardedService {
-    service: StreamableHttpService<Server, LocalSessionManager>,
+    service: Service,
     handshakes: Arc<LocalSessionManager>,
     token: String,
 }
@@ -161,7 +158,7 @@ impl GuardedService {
             .with_allowed_origins(origins.collect::<Result<Vec<_>, _>>()?)
             .with_max_request_body_bytes(MAX_REQUEST_BYTES)
             .with_json_response(true)
-            // A call ends with its connection, so there is nothing to resume.
+            // Streams are not resumed, and older clients trip over the empty event that offers it.
             .with_sse_retry(None);
         let mut handshakes = LocalSessionManager::default();
         // Such a session lasts as long as its sandbox, which has the idle timeout.
@@ -173,7 +170,31 @@ impl GuardedService {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Reply {
-        let (mut parts, body) = request.into_parts();
+        let (parts, body) = request.into_parts();
+        let Some(origin) = parts.headers.get(header::ORIGIN).cloned() else {
+            return self.answer_with_token(parts, body).await;
+        };
+        let is_allowed = self.allows_origin(&parts).await;
+        let mut reply = match (cors::preflight(&parts), is_allowed) {
+            (Some(reply), true) => reply,
+            (Some(_), false) => refusal(
+                StatusCode::FORBIDDEN,
+                "this origin or host may not call; see --allow-origin and --allow-host",
+            ),
+            (None, _) => self.answer_with_token(parts, body).await,
+        };
+        cors::share(&mut reply, is_allowed.then_some(origin));
+        reply
+    }
+
+    /// rmcp is the one judge. It checks the host and the origin before it turns down the method.
+    async fn allows_origin(&self, parts: &Parts) -> bool {
+        let mut probe = Request::from_parts(parts.clone(), Full::new(Bytes::new()));
+        *probe.method_mut() = Method::OPTIONS;
+        self.service.handle(probe).await.status() == StatusCode::METHOD_NOT_ALLOWED
+    }
+
+    async fn answer_with_token(&self, mut parts: Parts, body: Incoming) -> Reply {
         if !self.admits(parts.headers.get(header::AUTHORIZATION)) {
             let why = format!("send `Authorization: Bearer` and the server's {TOKEN_VARIABLE}");
             let mut reply = refusal(StatusCode::UNAUTHORIZED, &why);
@@ -190,9 +211,14 @@ impl GuardedService {
         };
         let handle = parts.headers.get(HANDLE_HEADER);
         let handle = handle.map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned());
-        let ((listener, listening), opened) = (watch::channel(()), Arc::default());
-        parts.extensions.insert(Exchange { handle, opened: Arc::clone(&opened), listening });
-        let is_first = !parts.headers.contains_key("mcp-session-id");
+        let opened = Arc::default();
+        parts.extensions.insert(Exchange { handle, opened: Arc::clone(&opened) });
+        if parts.method == Method::POST
+            && let Some(reply) = batch::answer(&self.service, &parts, &body).await
+        {
+            return reply;
+        }
+        let is_first = !parts.headers.contains_key(SESSION_HEADER);
         let is_delete = parts.method == Method::DELETE;
         let mut reply =
             self.service.handle(Request::from_parts(parts, Full::new(body.clone()))).await;
@@ -207,16 +233,12 @@ impl GuardedService {
         if is_first {
             self.tie(&reply, opened.get().cloned());
         }
-        let keep_listening = move |frame| {
-            let _ = &listener;
-            frame
-        };
-        reply.map(|body| body.map_frame(keep_listening).boxed())
+        reply
     }
 
     /// Ends a handshake's session with its sandbox, so that the client learns of it by a 404.
     fn tie(&self, reply: &Reply, pooled: Option<Arc<PooledSession>>) {
-        let Some(id) = reply.headers().get("mcp-session-id").and_then(|id| id.to_str().ok()) else {
+        let Some(id) = reply.headers().get(SESSION_HEADER).and_then(|id| id.to_str().ok()) else {
             return;
         };
         let (id, handshakes) = (id.into(), Arc::clone(&self.handshakes));
@@ -261,7 +283,7 @@ fn broken(reply: &Reply, body: &[u8]) -> Option<serde_json::Value> {
     let is_plain =
         reply.headers().get(header::CONTENT_TYPE).is_none_or(|it| it != "application/json");
     (is_plain && is_about_the_body.contains(&reply.status()) && !body.is_empty())
-        .then(|| diagnose(body).err())?
+        .then(|| parse(body).err())?
 }
 
 /// rmcp takes an origin without a port to mean every port.
