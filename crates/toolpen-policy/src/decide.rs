@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
-use crate::{Access, Policy, Rule, RuleKind, Target, names::NameFilter};
+use crate::{Access, Policy, Rule, RuleKind, Target, names::NameFilter, pattern::fold};
 
 /// Folders that a sandbox replaces. A grant of `/` does not reach into them.
 pub const REPLACED: [&str; 4] = ["/tmp", "/dev", "/proc", "/run"];
@@ -85,9 +85,9 @@ impl Policy {
 
     /// A quick filter for walks: if not, an entry with this name is treated like its folder.
     pub fn may_restrict_name(&self, name: &OsStr) -> bool {
-        self.restricted_names
-            .get_or_init(|| NameFilter::new(self.restrictions()))
-            .may_match(name.as_bytes())
+        let filter = self.restricted_names.get_or_init(|| NameFilter::new(self.restrictions()));
+        filter.may_match(name.as_bytes())
+            || (!self.case_folding.is_empty() && filter.may_match(&fold(name.as_bytes())))
     }
 
     /// Whether `folder`, directly in `/tmp`, leads to a grant or to home, and so is not private.

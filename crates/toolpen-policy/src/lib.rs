@@ -18,6 +18,8 @@
 
 mod access;
 mod blocklist;
+mod case;
+mod check;
 mod decide;
 mod denial;
 mod document;
@@ -48,7 +50,8 @@ mod places;
 mod policy;
 #[doc(hidden)]
 mod provenance;
-mod refusal;
+#[doc(hidden)]
+pub mod refusal;
 mod rule;
 #[doc(hidden)]
 pub mod shortage;

@@ -45,6 +45,7 @@ impl Policy {
         unless_short(|| {
             policy.account_for_git(&mut anchorer);
             policy.guard_own_files(&files, &mut anchorer);
+            policy.account_for_case();
         })
         .map_err(|error| {
             let problem = format!("cannot look for the paths to protect: {error}");

@@ -3,7 +3,7 @@
 //! Matching walks the path once, holding the set of segments reached in one integer, so no
 //! pattern can make it slow. Only a segment with more than simple stars is compiled, on first use.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path, sync::OnceLock};
+use std::{borrow::Cow, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path, sync::OnceLock};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,11 @@ pub struct Pattern {
     /// Spellings of the literal part, with no final slash. The last is the real one.
     pub bases: Vec<String>,
     pub segments: Vec<Segment>,
+    /// Whether ASCII letters match in either case.
     pub any_case: bool,
+    /// Whether all other letters do too.
+    #[serde(default)]
+    pub folds_unicode: bool,
 }
 
 /// How a path stands to a pattern.
@@ -35,10 +39,30 @@ pub enum Fit {
 
 impl Pattern {
     pub fn fit(&self, path: &Path) -> Fit {
-        let path = path.as_os_str().as_bytes();
-        let path = path.strip_suffix(b"/").unwrap_or(path);
+        let path = self.spelling(path.as_os_str());
+        let path = path.strip_suffix(b"/").unwrap_or(&path);
         let fits = self.bases.iter().map(|base| self.fit_from(base.as_bytes(), path));
         fits.fold(Fit::Apart, |best, fit| if fit > best { fit } else { best })
+    }
+
+    /// Makes it match as names do on a file system that folds case.
+    pub(crate) fn fold_case(&mut self) {
+        if self.folds_unicode {
+            return;
+        }
+        (self.any_case, self.folds_unicode) = (true, true);
+        let folded = |text: &str| String::from_utf8_lossy(&fold(text.as_bytes())).into_owned();
+        let spellings = self.bases.iter().filter(|base| !base.is_ascii()).map(|base| folded(base));
+        self.bases = spellings.chain(self.bases.iter().cloned()).collect();
+        for segment in self.segments.iter_mut().filter(|segment| !segment.text.is_ascii()) {
+            *segment = Segment::new(&folded(&segment.text));
+        }
+        // What was compiled before tells the cases apart.
+        self.segments.iter_mut().for_each(|segment| segment.compiled = OnceLock::new());
+    }
+
+    fn spelling<'a>(&self, name: &'a OsStr) -> Cow<'a, [u8]> {
+        if self.folds_unicode { fold(name.as_bytes()) } else { name.as_bytes().into() }
     }
 
     /// What the last part of a matching path can be.
@@ -84,7 +108,7 @@ impl Pattern {
     /// Whether the path matches with its own last name, whatever lies above it.
     pub(crate) fn fits_by_name(&self, path: &Path) -> bool {
         let last = self.segments.last().zip(path.file_name());
-        last.is_some_and(|(last, name)| last.matches(name.as_bytes(), self.any_case))
+        last.is_some_and(|(last, name)| last.matches(&self.spelling(name), self.any_case))
     }
 
     fn step(&self, reached: u64, name: &[u8]) -> u64 {
@@ -217,6 +241,23 @@ pub(crate) fn split_glob(path: &str) -> Result<(String, Vec<Segment>), String> {
     Ok((base.join("/"), segments))
 }
 
+/// One spelling for the cases of each letter past ASCII. Some, such as `ſ`, fold into ASCII.
+pub(crate) fn fold(name: &[u8]) -> Cow<'_, [u8]> {
+    if name.is_ascii() {
+        return name.into();
+    }
+    let mut folded = String::new();
+    for letter in String::from_utf8_lossy(name).chars() {
+        if letter.is_ascii() {
+            folded.push(letter);
+        } else {
+            let upper = letter.to_lowercase().flat_map(char::to_uppercase);
+            folded.extend(upper.flat_map(char::to_lowercase));
+        }
+    }
+    folded.into_bytes().into()
+}
+
 fn is_simple_choice(text: &str) -> bool {
     let is_simple =
         |choice: &str| !choice.replacen('*', "", 1).contains(WILDCARDS) && !choice.contains('}');
@@ -268,7 +309,7 @@ mod tests {
     fn pattern(text: &str) -> Pattern {
         let (base, segments) = split_glob(text).unwrap();
         let base = format!("/w/{base}").trim_end_matches('/').to_owned();
-        Pattern { bases: vec![base], segments, any_case: false }
+        Pattern { bases: vec![base], segments, any_case: false, folds_unicode: false }
     }
 
     #[test]

@@ -155,7 +155,7 @@ impl Anchorer<'_> {
             bases.splice(0..0, [base(&normalize(&written)), base(&normalize(&under_real_root))]);
             bases.dedup();
         }
-        (Pattern { bases, segments, any_case: false }, links)
+        (Pattern { bases, segments, any_case: false, folds_unicode: false }, links)
     }
 }
 

@@ -29,6 +29,9 @@ pub struct Policy {
     pub(crate) templates: Vec<Segment>,
     #[serde(skip)]
     pub(crate) restricted_names: OnceLock<NameFilter>,
+    /// The folders on file systems that fold letter case.
+    #[serde(default)]
+    pub(crate) case_folding: Vec<PathBuf>,
     pub(crate) network: Network,
     pub(crate) environment: Environment,
     pub(crate) denied_tools: Vec<(String, Origin)>,

@@ -21,12 +21,14 @@ pub use self::{
 };
 #[doc(hidden)]
 pub use self::{address::METADATA, rule::Hosts};
-use crate::{Author, Denial, Origin};
+use crate::{
+    Author, Denial, Origin,
+    refusal::{Addition, Cause, ModeSetting, Refusal, Remedy},
+};
 
 /// Each costs two sockets for as long as the session lasts.
 #[doc(hidden)]
 pub const MAX_PORTS: usize = 64;
-const SET_ALLOWLIST: &str = "`mode = \"allowlist\"` and ";
 
 /// What a sandbox may reach over the network.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
@@ -118,96 +120,82 @@ impl Network {
 
     /// Judges a connection that leaves the sandbox. Here a loopback is the host's.
     pub fn check(&self, to: &Endpoint) -> Result<(), Denial> {
-        let is_host_port = || self.host_ports.iter().any(|port| port.number == to.port);
+        self.refusal(to).map_or(Ok(()), |refusal| Err(refusal.into()))
+    }
+
+    /// [`Network::check`], with a refusal's cause and remedy as data.
+    #[doc(hidden)]
+    pub fn refusal(&self, to: &Endpoint) -> Option<Refusal> {
         if self.mode == NetworkMode::Host || self.rule_for(to).is_some() {
-            return Ok(());
-        } else if to.host.is_loopback() {
-            let rule = "network.host_ports (the host's loopback is reached by no other rule)";
-            let line = self.lines_for_host_port(to.port);
-            return if is_host_port() { Ok(()) } else { Err(self.refuse(to, rule, &line)) };
+            return None;
         }
-        let mut lines = self.lines_to_allow(to);
-        let mut rule = self.mode_as_rule();
-        if self.mode == NetworkMode::None {
-            return Err(self.refuse(to, &rule, &lines));
-        } else if let Some(class) = guarded_class(&to.host) {
-            rule += &format!(": no rule names this {class} address");
-            if class == AddressClass::Metadata {
-                lines += ", which hands over this machine's cloud credentials,";
+        let cause = match guarded_class(&to.host) {
+            _ if to.host.is_loopback() => {
+                if self.host_ports.iter().any(|port| port.number == to.port) {
+                    return None;
+                }
+                Cause::UnlistedHostPort
             }
-        } else {
-            rule += ": no `allow` rule matches";
-        }
-        Err(self.refuse(to, &rule, &lines))
+            _ if self.mode == NetworkMode::None => Cause::NoNetwork(self.mode_setting()),
+            Some(class) => Cause::UnlistedAddress(self.mode_setting(), class),
+            None => Cause::UnlistedHost(self.mode_setting()),
+        };
+        Some(refuse(to, cause, self.remedy(to)))
     }
 
     /// Judges an address that the name in `to`, which has passed [`Network::check`], resolves to.
     pub fn check_address(&self, to: &Endpoint, address: IpAddr) -> Result<(), Denial> {
         let resolved = Endpoint { host: Host::Address(address.to_canonical()), port: to.port };
-        let Some(class) = guarded_class(&resolved.host) else { return Ok(()) };
-        if self.mode == NetworkMode::Host || self.rule_for(&resolved).is_some() {
+        if guarded_class(&resolved.host).is_none()
+            || self.mode == NetworkMode::Host
+            || self.rule_for(&resolved).is_some()
+        {
             return Ok(());
         }
-        let rule = format!(
-            "network.allow: {} resolves to the {class} address {address}, which a name never covers",
-            to.host
-        );
-        let line = match class {
-            AddressClass::Loopback => self.lines_for_host_port(to.port) + ", for localhost,",
-            _ => self.lines_to_allow(&resolved),
-        };
-        Err(self.refuse(to, &rule, &line))
+        let cause = Cause::ResolvedAddress { host: to.host.clone(), address };
+        Err(refuse(to, cause, self.remedy(&resolved)).into())
     }
 
     /// The refusal of a program that went for `host` without the proxy, and so found no route.
     pub fn refuse_direct(&self, host: Option<&str>) -> Denial {
-        let target = host.unwrap_or("the network");
-        let lines = format!("{SET_ALLOWLIST}`allow = [{:?}]`", host.unwrap_or("HOST"));
-        let mut denial = self.refuse(target, &self.mode_as_rule(), &lines);
-        if self.mode == NetworkMode::Allowlist {
-            denial.rule += ": the only way out is the proxy, which this program did not use";
-            denial.remedy = format!(
-                "have it use the proxy in $HTTPS_PROXY, such as by an https:// URL; or the user \
-                 can set `mode = \"host\"` under [network] in {}",
-                self.place
-            );
-        }
-        denial
+        let (cause, remedy) = if self.mode == NetworkMode::Allowlist {
+            let place = Some(self.place.clone());
+            (Cause::BypassedProxy(self.mode_setting()), Remedy::UseProxy { place })
+        } else {
+            let entry = Addition::Host(host.unwrap_or("HOST").to_owned(), None);
+            (Cause::NoNetwork(self.mode_setting()), self.add(true, entry))
+        };
+        refuse(host.unwrap_or("the network"), cause, remedy).into()
     }
 
     /// The mode, with its file and line.
     #[doc(hidden)]
     pub fn mode_as_rule(&self) -> String {
-        let place = self.origin.as_ref().map_or("default".to_owned(), Origin::to_string);
-        format!("network.mode \"{}\" ({place})", self.mode_as_written())
+        self.mode_setting().to_string()
     }
 
-    fn mode_as_written(&self) -> NetworkMode {
-        self.written_mode.unwrap_or(self.mode)
+    fn mode_setting(&self) -> ModeSetting {
+        ModeSetting { mode: self.written_mode.unwrap_or(self.mode), origin: self.origin.clone() }
     }
 
-    fn lines_to_allow(&self, to: &Endpoint) -> String {
-        let mode =
-            if self.mode_as_written() == NetworkMode::Allowlist { "" } else { SET_ALLOWLIST };
-        format!("{mode}`allow = [\"{to}\"]`")
-    }
-
-    fn lines_for_host_port(&self, port: u16) -> String {
-        let mode = if self.mode_as_written() == NetworkMode::Host { SET_ALLOWLIST } else { "" };
-        format!("{mode}`host_ports = [{port}]`")
-    }
-
-    fn refuse(&self, to: impl fmt::Display, rule: &str, lines: &str) -> Denial {
-        Denial {
-            access: "connect".to_owned(),
-            target: to.to_string(),
-            rule: rule.to_owned(),
-            remedy: format!(
-                "to allow it, the user can add {lines} under [network] in {}",
-                self.place
-            ),
+    fn remedy(&self, to: &Endpoint) -> Remedy {
+        let mode = self.mode_setting().mode;
+        if to.host.is_loopback() {
+            return self.add(mode == NetworkMode::Host, Addition::HostPort(to.port));
         }
+        let entry = Addition::Host(to.to_string(), guarded_class(&to.host));
+        self.add(mode != NetworkMode::Allowlist, entry)
     }
+
+    fn add(&self, needs_allowlist: bool, entry: Addition) -> Remedy {
+        let mode = needs_allowlist.then_some(Addition::Allowlist);
+        let additions = mode.into_iter().chain([entry]).collect();
+        Remedy::Add { additions, place: self.place.clone() }
+    }
+}
+
+fn refuse(to: impl fmt::Display, cause: Cause, remedy: Remedy) -> Refusal {
+    Refusal { access: "connect", target: to.to_string(), cause, remedy }
 }
 
 /// The class of an address that `*` does not cover.
