@@ -1,4 +1,7 @@
-"""`_methods`, to be awaited. A test keeps the two alike."""
+"""What a session can be asked, wherever it runs.
+
+Each method is written once, here, and may await nothing but requests. `_methods` makes it block.
+"""
 
 import json
 from abc import ABC, abstractmethod

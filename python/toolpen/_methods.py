@@ -1,14 +1,38 @@
-"""What a blocking session can be asked, wherever it runs."""
+"""What a blocking session can be asked: the methods of `AsyncMethods`, with no event loop."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, Literal, cast
+from collections.abc import Callable, Coroutine, Mapping
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from . import _wire, results
-from ._errors import BadRequest
-from ._server import StrPath
-from ._wire import Arguments, Shape, given
+from ._async_methods import AsyncMethods
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _NeverSuspends(AsyncMethods):
+    """Its requests block, so each of its coroutines runs to the end in one step."""
+
+    def __init__(self, session: "Methods") -> None:
+        self._session = session
+
+    async def _request(self, method: str, params: Mapping[str, Any]) -> Any:
+        return self._session._request(method, params)
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncMethods, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["Methods", P], R]:
+    @wraps(method)
+    def run(self: "Methods", /, *args: P.args, **keywords: P.kwargs) -> R:
+        try:
+            method(_NeverSuspends(self), *args, **keywords).send(None)
+        except StopIteration as end:
+            return cast(R, end.value)
+        raise RuntimeError(f"{method.__name__} may await nothing but requests")
+
+    return run
 
 
 class Methods(ABC):
@@ -16,111 +40,18 @@ class Methods(ABC):
     def _request(self, method: str, params: Mapping[str, Any]) -> Any:
         """One MCP request, and its result."""
 
-    def call(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
-        """Calls a tool as a model asked. `arguments` is a mapping, or the JSON text of one."""
-        try:
-            reply = self._request("tools/call", _wire.tool_call(name, arguments))
-        except BadRequest as error:
-            return {"error": str(error)}
-        return _wire.tool_result(reply)
-
-    def terminal(
-        self,
-        command: str,
-        *,
-        timeout: int | None = None,
-        workdir: StrPath | None = None,
-        background: bool | None = None,
-        pty: bool | None = None,
-        notify_on_complete: bool | None = None,
-        watch_patterns: list[str] | None = None,
-    ) -> results.TerminalResult:
-        """Runs a shell command. The directory and exported variables carry over."""
-        return cast(results.TerminalResult, self.call("terminal", given(locals())))
-
-    def process(
-        self,
-        action: Literal["list", "poll", "log", "wait", "kill", "write", "submit", "close"],
-        *,
-        session_id: str | None = None,
-        data: str | None = None,
-        timeout: int | None = None,
-        offset: int | None = None,
-        limit: int | None = None,
-    ) -> results.ProcessResult:
-        """Looks after the background jobs that `terminal` started."""
-        return cast(results.ProcessResult, self.call("process", given(locals())))
-
-    def read_file(
-        self, path: StrPath, *, offset: int | None = None, limit: int | None = None
-    ) -> results.ReadFileResult:
-        """Reads numbered lines, a document or an image."""
-        return cast(results.ReadFileResult, self.call("read_file", given(locals())))
-
-    def write_file(self, path: StrPath, content: str) -> results.WriteFileResult:
-        """Writes a whole file, and makes the folders above it."""
-        return cast(results.WriteFileResult, self.call("write_file", given(locals())))
-
-    def patch(
-        self,
-        path: StrPath | None = None,
-        old_string: str | None = None,
-        new_string: str | None = None,
-        *,
-        replace_all: bool | None = None,
-        mode: Literal["replace", "patch"] | None = None,
-        patch: str | None = None,
-    ) -> results.PatchResult:
-        """Replaces text in a file, or with `mode="patch"` applies a V4A patch."""
-        return cast(results.PatchResult, self.call("patch", given(locals())))
-
-    def search_files(
-        self,
-        pattern: str,
-        *,
-        target: Literal["content", "files"] | None = None,
-        path: StrPath | None = None,
-        file_glob: str | None = None,
-        limit: int | None = None,
-        offset: int | None = None,
-        output_mode: Literal["content", "files_only", "count"] | None = None,
-        context: int | None = None,
-    ) -> results.SearchFilesResult:
-        """Searches inside files by regular expression, or for files by glob."""
-        return cast(results.SearchFilesResult, self.call("search_files", given(locals())))
-
-    def execute_code(self, code: str) -> results.ExecuteCodeResult:
-        """Runs a Python script that can call the other tools."""
-        return cast(results.ExecuteCodeResult, self.call("execute_code", given(locals())))
-
-    def todo(
-        self, todos: list[dict[str, Any]] | None = None, *, merge: bool | None = None
-    ) -> results.TodoResult:
-        """Writes the task list, or with no argument reads it."""
-        return cast(results.TodoResult, self.call("todo", given(locals())))
-
-    def tools(self, shape: Shape) -> list[dict[str, Any]]:
-        """The tools' schemas, for `tools=` in OpenAI's chat API or Anthropic's messages API."""
-        return _wire.schemas(self._request("tools/list", {}), shape)
-
-    def context(self) -> results.Context:
-        """The project's rules and the profile's SOUL.md, as loaded at the start."""
-        return cast(results.Context, self._request("toolpen/context", {}))
-
-    def expand(self, message: str, *, context_length: int | None = None) -> results.Expansion:
-        """Attaches what a user's message names with `@file:`, `@diff` and the like."""
-        return cast(results.Expansion, self._request("toolpen/expand", given(locals())))
-
-    def compressed(self) -> str | None:
-        """Call it after compressing the conversation. Returns the task list to re-inject."""
-        reply = self._request("toolpen/compressed", {})
-        return cast(str | None, reply["todo"])
-
-    def restore_todos(self, result: Mapping[str, Any] | str) -> None:
-        """Resumes the task list of an earlier `todo` result, or of its JSON text."""
-        earlier = json.loads(result) if isinstance(result, str) else result
-        self._request("toolpen/restore_todos", dict(earlier))
-
-    def audit(self) -> results.Audit:
-        """Where the audit log is, and its latest hash."""
-        return cast(results.Audit, self._request("toolpen/audit", {}))
+    call = _blocking(AsyncMethods.call)
+    terminal = _blocking(AsyncMethods.terminal)
+    process = _blocking(AsyncMethods.process)
+    read_file = _blocking(AsyncMethods.read_file)
+    write_file = _blocking(AsyncMethods.write_file)
+    patch = _blocking(AsyncMethods.patch)
+    search_files = _blocking(AsyncMethods.search_files)
+    execute_code = _blocking(AsyncMethods.execute_code)
+    todo = _blocking(AsyncMethods.todo)
+    tools = _blocking(AsyncMethods.tools)
+    context = _blocking(AsyncMethods.context)
+    expand = _blocking(AsyncMethods.expand)
+    compressed = _blocking(AsyncMethods.compressed)
+    restore_todos = _blocking(AsyncMethods.restore_todos)
+    audit = _blocking(AsyncMethods.audit)
