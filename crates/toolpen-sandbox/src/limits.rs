@@ -94,6 +94,9 @@ struct Shared {
     has_supervisors: bool,
     calls: AtomicUsize,
     reached: Mutex<Vec<Denial>>,
+    /// Held from a look to the end of its kill. So a call, which ends with a look, never returns
+    /// while its processes are still being killed.
+    inspecting: Mutex<()>,
 }
 
 impl Watchdog {
@@ -107,6 +110,7 @@ impl Watchdog {
             has_supervisors,
             calls: 0.into(),
             reached: Mutex::default(),
+            inspecting: Mutex::default(),
         });
         let watched = Arc::clone(&shared);
         let watch = move || {
@@ -137,6 +141,7 @@ impl Watchdog {
 impl Shared {
     /// Enforces the limits. Returns whether any program is running.
     fn inspect(&self) -> bool {
+        let _alone = self.inspecting.lock().unwrap_or_else(PoisonError::into_inner);
         let processes = descendants(getpid());
         let is_supervisor = |process: &&Process| self.has_supervisors && process.parent == getpid();
         let supervisors = processes.iter().filter(is_supervisor).count() as u64;
