@@ -4,11 +4,12 @@
 //! in a request has been checked against its [`Signature`]. This crate only parses and describes:
 //! it opens no file and starts no program.
 //!
-//! Both ends are one build of toolpen, so only the JSON of [`tools`] is a public format.
+//! Both ends are one build of toolpen, so only the JSON of [`tools`] and [`programs`] is a public format.
 #![forbid(unsafe_code)]
 
 pub mod frame;
 pub mod probe;
+pub mod programs;
 pub mod tools;
 
 mod arguments;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::{Mutex, MutexGuard};
+use rustix::io::Errno;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use toolpen_policy::Policy;
 use toolpen_protocol::{
-    Job, Object, Reply, Request, Signature, Subcall, add_blocked,
+    Job, Object, Reply, Request, Signature, Subcall, add_blocked, programs,
     tools::{SIGNATURES, todo},
 };
 
@@ -25,9 +26,17 @@ const MAX_CONCURRENT_CALLS: usize = 128;
 const ALIASES: [(&str, &str); 2] = [("todo_list", "todo"), ("process_manage", "process")];
 /// What the log calls the expansion of a message's references.
 const EXPAND: &str = "expand";
-pub(crate) const TOOLS_OF_PROGRAMS: [&str; 3] = ["terminal", "process", "execute_code"];
+pub(crate) const TOOLS_OF_PROGRAMS: [&str; 4] =
+    ["terminal", "process", "execute_code", programs::EXEC];
 const TOOLS_OF_SCRIPTS: [&str; 5] =
     ["terminal", "read_file", "write_file", "patch", "search_files"];
+
+/// Who makes a call. Each has its own set of calls.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Caller {
+    Model,
+    Program,
+}
 
 pub(crate) struct Pipeline {
     pub channel: Channel,
@@ -57,12 +66,12 @@ impl Pipeline {
         self.todos.lock()
     }
 
-    pub(crate) async fn call(&self, tool: &str, arguments: Value) -> Value {
+    pub(crate) async fn call(&self, caller: Caller, tool: &str, arguments: Value) -> Value {
         let entry = match self.recorder.log.begin(canonical(tool), &arguments, None) {
             Ok(entry) => entry,
             Err(error) => return failure(error).result.into(),
         };
-        let (tool, arguments) = match self.admit(tool, arguments) {
+        let (tool, arguments) = match self.admit(caller, tool, arguments) {
             Ok(admitted) => admitted,
             Err(refusal) => return self.deliver(entry, None, *refusal),
         };
@@ -73,24 +82,22 @@ impl Pipeline {
             self.run_tool(tool.name, arguments, entry.id).await
         };
         reply.warnings.extend(ignored);
+        if tool.name == programs::UPLOAD {
+            // What waits for a result is kept for the call that uses the upload.
+            record(entry, Some(tool.name), &mut reply);
+            return with_warnings(reply).into();
+        }
         self.deliver(entry, Some(tool.name), reply)
     }
 
     /// Adds the connections that were refused meanwhile to the result's `blocked`.
     async fn run_tool(&self, tool: &str, arguments: Object, id: u64) -> Reply {
         let has_routes = self.policy.network().has_routes();
-        let source = ["command", "code"].iter().find_map(|key| arguments.get(*key)?.as_str());
         let watched = (has_routes && TOOLS_OF_PROGRAMS.contains(&tool))
-            .then(|| (self.recorder.failures.watch(id), source.unwrap_or_default().to_owned()));
+            .then(|| (self.recorder.failures.watch(id), source_of(&arguments)));
         let mut reply = self.run(Job::Tool { name: tool.to_owned(), arguments }, Some(id)).await;
         let Some((watched, source)) = watched else { return reply };
-        let said = |key| reply.result.get(key).and_then(Value::as_str).unwrap_or_default();
-        for failure in watched.claim(&[&source, said("output"), said("error")]) {
-            match failure {
-                ConnectionFailure::Refused(denial) => add_blocked(&mut reply.result, &denial),
-                ConnectionFailure::Failed(why) => reply.warnings.push(why),
-            }
-        }
+        add_failures(&mut reply, &source, |texts| watched.claim(texts));
         reply
     }
 
@@ -155,11 +162,20 @@ impl Pipeline {
     /// Validates and gates a call.
     fn admit(
         &self,
+        caller: Caller,
         name: &str,
         arguments: Value,
     ) -> Result<(&'static Signature, Object), Box<Reply>> {
         let name = canonical(name);
-        let tool = SIGNATURES.iter().find(|tool| tool.name == name).ok_or_else(|| {
+        let refuse = |errno: Errno, message| {
+            let mut refusal = failure(message);
+            if caller == Caller::Program {
+                refusal.result.insert("errno".to_owned(), errno.raw_os_error().into());
+            }
+            refusal
+        };
+        let calls = if caller == Caller::Model { &SIGNATURES[..] } else { &programs::SIGNATURES };
+        let tool = calls.iter().find(|tool| tool.name == name).ok_or_else(|| {
             let (name, known) =
                 (&name[..name.floor_char_boundary(60)], self.tools().map(|it| it.name));
             failure(format!(
@@ -167,9 +183,9 @@ impl Pipeline {
                 known.collect::<Vec<_>>().join(", ")
             ))
         })?;
-        let arguments = tool.validate(arguments).map_err(failure)?;
-        self.policy.check_tool(tool.name).map_err(|denial| {
-            let mut refusal = failure(denial.to_string());
+        let arguments = tool.validate(arguments).map_err(|why| refuse(Errno::INVAL, why))?;
+        self.policy.check_tool(programs::twin(tool.name)).map_err(|denial| {
+            let mut refusal = refuse(Errno::ACCESS, denial.to_string());
             refusal.result.insert("denied".to_owned(), json!(denial));
             refusal
         })?;
@@ -194,9 +210,17 @@ impl Pipeline {
                     TOOLS_OF_SCRIPTS.join(", ")
                 )));
             }
-            let (signature, arguments) = self.admit(&tool, arguments).map_err(|it| *it)?;
+            let (signature, arguments) =
+                self.admit(Caller::Model, &tool, arguments).map_err(|it| *it)?;
             admitted = Some(signature.name);
-            self.channel.ask(Job::Tool { name: tool, arguments }).await.map_err(failure)
+            let watched = (TOOLS_OF_PROGRAMS.contains(&signature.name))
+                .then(|| (self.recorder.failures.watch(entry.id), source_of(&arguments)));
+            let asked = self.channel.ask(Job::Tool { name: tool, arguments });
+            let mut reply = asked.await.map_err(failure)?;
+            if let Some((watched, source)) = watched {
+                add_failures(&mut reply, &source, |texts| watched.share(parent, texts));
+            }
+            Ok(reply)
         };
         let mut reply = run.await.unwrap_or_else(|refusal| refusal);
         self.channel.defer(&mut reply);
@@ -210,6 +234,27 @@ impl Pipeline {
                 Reply { result, warnings: Vec::from_iter(warning), ..Reply::default() }
             }
             Err(error) => failure(error),
+        }
+    }
+}
+
+/// What a call runs, as text in which a host may be named.
+fn source_of(arguments: &Object) -> String {
+    let source = ["command", "code", "argv"].iter().find_map(|key| arguments.get(*key));
+    source.map_or_else(String::new, |it| it.as_str().map_or_else(|| it.to_string(), str::to_owned))
+}
+
+/// Adds the failed connections that `find` takes for this call's, going by its source and output.
+fn add_failures(
+    reply: &mut Reply,
+    source: &str,
+    find: impl FnOnce(&[&str]) -> Vec<ConnectionFailure>,
+) {
+    let said = |key| reply.result.get(key).and_then(Value::as_str).unwrap_or_default();
+    for failure in find(&[source, said("output"), said("error")]) {
+        match failure {
+            ConnectionFailure::Refused(denial) => add_blocked(&mut reply.result, &denial),
+            ConnectionFailure::Failed(why) => reply.warnings.push(why),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     audit::Opening,
     channel::Channel,
     network::{NetworkThread, Recorder, UrlScope},
-    pipeline::{Pipeline, TOOLS_OF_PROGRAMS},
+    pipeline::{Caller, Pipeline, TOOLS_OF_PROGRAMS},
 };
 
 /// One worker, with its directory, variables and processes. Dropping it ends them.
@@ -66,7 +66,13 @@ impl Session {
     ///
     /// Calls may run concurrently. Dropping the future cancels the call, and ends its command.
     pub async fn call(&self, tool: &str, arguments: Value) -> Value {
-        self.pipeline.call(tool, arguments).await
+        self.pipeline.call(Caller::Model, tool, arguments).await
+    }
+
+    /// One of the calls for programs, in the JSON that MCP carries.
+    #[doc(hidden)]
+    pub async fn call_for_program(&self, name: &str, arguments: Value) -> Value {
+        self.pipeline.call(Caller::Program, name, arguments).await
     }
 
     /// Attaches what a user's `message` names with `@`, within a budget taken from `window` tokens.

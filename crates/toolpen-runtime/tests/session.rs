@@ -4,14 +4,18 @@ use std::{sync::mpsc, thread, time::Duration};
 
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
-use toolpen_runtime::{Backend, Options, Session};
+use toolpen_runtime::{Backend, Exec, Options, Session};
 
 fn main() {
     toolpen_runtime::serve_if_worker();
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
     let (sender, warnings) = mpsc::channel();
     toolpen_runtime::set_warning_handler(move |warning| sender.send(warning.to_owned()).unwrap());
-    let tests = [a_session_outlives_the_thread_that_opened_it, dropping_a_call_ends_its_command];
+    let tests = [
+        a_session_outlives_the_thread_that_opened_it,
+        dropping_a_call_ends_its_command,
+        programs_get_exact_bytes_and_errnos,
+    ];
     for backend in [Backend::Local, Backend::Sandbox] {
         for test in tests {
             let scratch = tempfile::tempdir().unwrap();
@@ -24,7 +28,7 @@ fn main() {
     }
     let about_local: Vec<_> =
         warnings.try_iter().filter(|it| it.contains("local backend")).collect();
-    assert_eq!(about_local.len(), 1, "two local sessions give the handler one warning");
+    assert_eq!(about_local.len(), 1, "several local sessions give the handler one warning");
 }
 
 fn a_session_outlives_the_thread_that_opened_it(runtime: &Runtime, options: &Options) {
@@ -59,6 +63,30 @@ fn dropping_a_call_ends_its_command(runtime: &Runtime, options: &Options) {
         let gone =
             tokio::time::timeout(Duration::from_secs(50), gone).await.expect("it never ended");
         assert_eq!(gone["exit_code"], 0);
+        session.close().await;
+    });
+}
+
+fn programs_get_exact_bytes_and_errnos(runtime: &Runtime, options: &Options) {
+    runtime.block_on(async {
+        let session = Session::open(&options.resolve().unwrap()).await.unwrap();
+        // More than one piece.
+        let data: Vec<u8> = (0..=250).cycle().take((4 << 20) + 5).collect();
+        session.write_bytes("api/AGENTS.md", b"Use tabs.").await.unwrap();
+        session.write_bytes("a.bin", &data).await.unwrap();
+        assert!(session.read_bytes("a.bin").await.unwrap().data == data);
+
+        let mut exec = Exec::new(["sh", "-c", "cmp - a.bin && printf '\\377 ' >&2; exit 3"]);
+        exec.stdin = data;
+        let done = session.exec(exec).await.unwrap();
+        assert_eq!((done.exit_code, &*done.stdout, &*done.stderr), (3, &b""[..], &b"\xff "[..]));
+
+        session.compressed().await;
+        let missing = session.read_bytes("api/none").await.unwrap_err();
+        assert_eq!((missing.errno, &*missing.notes.rules[0].path), (Some(2), "api/AGENTS.md"));
+        assert!(missing.path.unwrap().ends_with("api/none"));
+        let refused = session.read_bytes(".env").await.unwrap_err();
+        assert_eq!((refused.errno, &*refused.denied.unwrap().access), (Some(13), "read"));
         session.close().await;
     });
 }

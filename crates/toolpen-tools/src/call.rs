@@ -85,10 +85,19 @@ impl<'a> Call<'a> {
 
     /// A path argument made absolute. Links and `..` are left for the kernel to resolve.
     pub(crate) fn absolute(&self, path: &str) -> PathBuf {
+        self.absolute_from(path, || self.cwd())
+    }
+
+    /// As [`Call::absolute`], for a program's call, which no `cd` of the terminal moves.
+    pub(crate) fn absolute_from_start(&self, path: &str) -> PathBuf {
+        self.absolute_from(path, || self.session.shell.initial().cwd.clone())
+    }
+
+    fn absolute_from(&self, path: &str, base: impl FnOnce() -> PathBuf) -> PathBuf {
         match Path::new(path).strip_prefix("~") {
             Ok(rest) => self.session.policy.home().join(rest),
             Err(_) if path.starts_with('/') => path.into(),
-            Err(_) => self.cwd().join(path),
+            Err(_) => base().join(path),
         }
     }
 }

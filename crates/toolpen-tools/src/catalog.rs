@@ -7,11 +7,12 @@ use toolpen_protocol::Object;
 
 use crate::{
     call::Call,
-    outcome::Failure,
-    tools::{ExecuteCode, Patch, Process, ReadFile, SearchFiles, Terminal, Tool, WriteFile},
+    programs::{Exec, ReadBytes, Upload, WriteBytes},
+    tool::Tool,
+    tools::{ExecuteCode, Patch, Process, ReadFile, SearchFiles, Terminal, WriteFile},
 };
 
-static TOOLS: [WorkerTool; 7] = [
+static TOOLS: [WorkerTool; 11] = [
     WorkerTool::of::<Terminal>(),
     WorkerTool::of::<Process>(),
     WorkerTool::of::<ReadFile>(),
@@ -19,6 +20,10 @@ static TOOLS: [WorkerTool; 7] = [
     WorkerTool::of::<Patch>(),
     WorkerTool::of::<SearchFiles>(),
     WorkerTool::of::<ExecuteCode>(),
+    WorkerTool::of::<Exec>(),
+    WorkerTool::of::<ReadBytes>(),
+    WorkerTool::of::<WriteBytes>(),
+    WorkerTool::of::<Upload>(),
 ];
 
 pub(crate) struct WorkerTool {
@@ -41,7 +46,8 @@ fn run<T: Tool>(arguments: Object, call: &Call) -> (Object, Vec<PathBuf>) {
     match serde_json::from_value(Value::Object(arguments)) {
         Ok(arguments) => T::run(arguments, call).into_parts(),
         Err(error) => {
-            (Failure::new(format!("{}: bad arguments: {error}", T::NAME)).into_keys(), Vec::new())
+            let failure = T::invalid(format!("{}: bad arguments: {error}", T::NAME));
+            (failure.into_keys(), Vec::new())
         }
     }
 }

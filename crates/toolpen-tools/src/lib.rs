@@ -17,11 +17,14 @@ mod host;
 mod outcome;
 mod policy_files;
 mod probe;
+mod programs;
 mod references;
 mod session_state;
 mod setup;
 mod shell;
+mod tool;
 mod tools;
+mod uploads;
 
 pub use blocked::{explain_program, paths_of_program};
 pub use policy_files::PolicyFiles;

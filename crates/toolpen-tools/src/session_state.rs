@@ -10,6 +10,7 @@ use crate::{
     host::Notices,
     shell::{Jobs, OutputFiles, ShellState, Spare, SpareBash, Transcript},
     tools::SparePython,
+    uploads::Uploads,
 };
 
 pub(crate) struct SessionState {
@@ -24,6 +25,7 @@ pub(crate) struct SessionState {
     pub spare_bash: Spare<SpareBash>,
     pub spare_python: Spare<SparePython>,
     pub files: FileState,
+    pub uploads: Uploads,
     pub notices: Notices,
     /// Whether the backend is `sandbox`.
     pub confined: bool,

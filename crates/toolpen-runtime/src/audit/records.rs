@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, time::Duration};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use toolpen_context::{RuleFile, StartupContext};
@@ -17,7 +18,9 @@ use super::{
 };
 
 /// The arguments whose text is logged, masked. Any other may be a file's content.
-const READABLE: [&str; 10] = [
+const READABLE: [&str; 12] = [
+    "argv",
+    "cwd",
     "command",
     "code",
     "path",
@@ -155,6 +158,9 @@ impl<'a> Call<'a> {
                 Value::String(text) if READABLE.contains(&name) => {
                     Argument::Text(masker.mask(text, hidden))
                 }
+                Value::String(text) if name.ends_with("_base64") => {
+                    Argument::Digest(Digest::of_base64(text))
+                }
                 Value::String(text) => Argument::Digest(Digest::of(text)),
                 Value::Array(words) if name == "argv" => {
                     // Masked as one text, since a flag and its value are two words.
@@ -205,7 +211,7 @@ pub(super) struct Finish<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    output_bytes: Option<usize>,
+    output_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     touched: Vec<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -230,6 +236,8 @@ impl<'a> Finish<'a> {
     ) -> Self {
         let text = |key| result.get(key).and_then(Value::as_str);
         let error = text("error").filter(|error| !error.is_empty());
+        let count = |key| result.get(key)?.as_u64();
+        let printed = || count("stdout_bytes")?.checked_add(count("stderr_bytes")?);
         let denied = result.get("denied");
         let blocked = result.get("blocked").and_then(Value::as_array).into_iter().flatten();
         let can_quote = denied.is_none() && tool.is_some_and(|it| !QUOTING_TOOLS.contains(&it));
@@ -254,8 +262,9 @@ impl<'a> Finish<'a> {
             microseconds: u64::try_from(time.as_micros()).ok(),
             exit_code: result.get("exit_code").and_then(Value::as_i64),
             error: error.filter(|_| can_quote).map(first_line),
-            content: text("content").map(Digest::of),
-            output_bytes: text("output").map(str::len),
+            content: (text("content").map(Digest::of))
+                .or_else(|| text("data_base64").map(Digest::of_base64)),
+            output_bytes: text("output").map(|it| it.len() as u64).or_else(printed),
             touched: touched.iter().map(|path| hidden.remove_from(path)).collect(),
             refusals: denied.into_iter().chain(blocked).map(refusal).collect(),
             rules: (rules.iter())
@@ -276,7 +285,16 @@ struct Digest {
 
 impl Digest {
     fn of(text: &str) -> Self {
-        Self { sha256: Hash::of(&[text.as_bytes()]), bytes: text.len() }
+        Self::of_bytes(text.as_bytes())
+    }
+
+    /// Of the bytes that `text` stands for, so that `sha256sum` of the file agrees.
+    fn of_base64(text: &str) -> Self {
+        STANDARD.decode(text).map_or_else(|_| Self::of(text), |bytes| Self::of_bytes(&bytes))
+    }
+
+    fn of_bytes(bytes: &[u8]) -> Self {
+        Self { sha256: Hash::of(&[bytes]), bytes: bytes.len() }
     }
 }
 

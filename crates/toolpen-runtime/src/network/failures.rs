@@ -11,7 +11,7 @@ use toolpen_policy::Denial;
 /// The audit log has them all.
 const MAX_WAITING: usize = 20;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum ConnectionFailure {
     Refused(Denial),
     /// Allowed, and out of reach. Most programs show only a bare 502 of that.
@@ -67,6 +67,17 @@ impl RunningCall<'_> {
             calls.is_empty() || (was_running && texts.iter().any(|text| failure.is_named_in(text)))
         });
         claimed.map(|(failure, _)| failure).collect()
+    }
+
+    /// As [`RunningCall::claim`], for a call of the script `parent`, which gets the failures too.
+    pub(crate) fn share(self, parent: Option<u64>, texts: &[&str]) -> Vec<ConnectionFailure> {
+        let state = self.failures.0.lock();
+        let shared = state.waiting.iter().filter(|(failure, calls)| {
+            let was_alone = calls.iter().all(|&it| it == self.call || Some(it) == parent);
+            calls.contains(&self.call)
+                && (was_alone || texts.iter().any(|text| failure.is_named_in(text)))
+        });
+        shared.map(|(failure, _)| failure.clone()).collect()
     }
 }
 

@@ -2,17 +2,22 @@
 
 use std::{
     collections::HashMap,
-    fs, thread,
+    fs,
+    os::fd::{AsFd, OwnedFd},
+    thread,
     time::{Duration, Instant},
 };
 
 use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::signal::{Signal, kill},
     unistd::{Pid, getpid},
 };
+use rustix::process::{PidfdFlags, pidfd_open};
 
 /// How long to go on killing. A process stuck in the kernel must not hold its killer for ever.
 pub(super) const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const PF_FORKNOEXEC: u64 = 0x40;
 
 pub(crate) struct Process {
     pub pid: Pid,
@@ -22,6 +27,9 @@ pub(crate) struct Process {
     pub parent: Pid,
     pub threads: u64,
     pub resident_bytes: u64,
+    pub is_runnable: bool,
+    /// It has run no program of its own since its fork.
+    pub is_only_forked: bool,
     zombie: bool,
 }
 
@@ -40,6 +48,8 @@ impl Process {
             group: pid(2)?,
             threads: count(17)?,
             resident_bytes: count(21)? * rustix::param::page_size() as u64,
+            is_runnable: matches!(*fields.first()?, "R" | "D"),
+            is_only_forked: count(6)? & PF_FORKNOEXEC != 0,
             zombie: matches!(*fields.first()?, "Z" | "X"),
         })
     }
@@ -96,11 +106,21 @@ fn below(root: Pid, processes: impl Iterator<Item = Process>) -> Vec<Process> {
 /// signal are left, and so are those that still have not died after five seconds.
 pub(crate) fn kill_descendants(root: Pid) {
     let give_up = Instant::now() + KILL_PATIENCE;
+    let handle = rustix::process::Pid::from_raw(root.as_raw())
+        .and_then(|root| pidfd_open(root, PidfdFlags::empty()).ok());
+    let has_ended = |handle: &OwnedFd| {
+        poll(&mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    };
     let mut quiet_rounds = 0;
     // One quiet round proves little: a walk misses a child whose parent is reaped during it.
     while quiet_rounds < 2 && Instant::now() < give_up {
         quiet_rounds += 1;
-        for process in descendants(root) {
+        let found = descendants(root);
+        // Under a limit on processes, pids are few, and the root's soon names another command.
+        if handle.as_ref().is_some_and(has_ended) {
+            return;
+        }
+        for process in found {
             // A zombie is signalled too, since its other threads may live.
             if kill(process.pid, Signal::SIGKILL).is_ok() && !process.zombie {
                 quiet_rounds = 0;

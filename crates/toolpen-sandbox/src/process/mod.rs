@@ -6,6 +6,7 @@
 
 mod clock;
 mod descendants;
+mod flushing;
 mod report;
 mod supervisor;
 mod terminals;
@@ -18,7 +19,7 @@ use std::{
     path::Path,
 };
 
-pub use self::{clock::local_time, terminals::open_terminal, tree::Tree};
+pub use self::{clock::local_time, flushing::Flushing, terminals::open_terminal, tree::Tree};
 pub(crate) use self::{
     descendants::{Process, descendants, kill_descendants},
     terminals::reserve_terminals,

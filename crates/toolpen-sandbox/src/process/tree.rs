@@ -16,6 +16,7 @@ use nix::{
 use super::{
     Exit, Program, SpawnError,
     descendants::{KILL_PATIENCE, descendants},
+    flushing::{self, Flushing},
     report::Report,
     supervisor,
 };
@@ -94,6 +95,11 @@ impl Tree {
                 Exit::Signal(libc::SIGKILL)
             }
         })
+    }
+
+    /// Whether a child that has outlived the program seems to be passing on its output.
+    pub fn flushing(&self) -> Option<Flushing> {
+        (!self.is_gone_within(Duration::ZERO)).then(|| flushing::below(self.supervisor))?
     }
 
     /// Ends the whole tree: `SIGTERM`, and after `grace`, `SIGKILL` until nothing is left.

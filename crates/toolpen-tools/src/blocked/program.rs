@@ -1,12 +1,10 @@
 //! Explains a program whose output is not seen, from its arguments alone.
 
-use std::ffi::OsString;
-
 use toolpen_policy::{Denial, Guarantee, Policy};
 use toolpen_sandbox::Program;
 
 use super::{attempt::Attempt, from_output::explain_under};
-use crate::shell::{Context, Touches, add_command_paths};
+use crate::shell::{Context, Touches, add_command_paths, as_command};
 
 /// What the policy refuses of the paths in the arguments, and in the script of a shell's `-c`: the
 /// masked files, and the rest if the program `failed`. It must run inside the program's sandbox.
@@ -30,8 +28,7 @@ pub fn paths_of_program(program: &Program) -> Vec<String> {
 }
 
 fn read(program: &Program) -> (String, Context, Touches) {
-    let quote = |word: &OsString| format!("'{}' ", word.to_string_lossy().replace('\'', "'\\''"));
-    let source: String = program.command.iter().map(quote).collect();
+    let source = as_command(program.command);
     let context =
         Context { cwd: program.cwd.to_owned(), env: program.env.iter().cloned().collect() };
     let mut touches = Touches::default();

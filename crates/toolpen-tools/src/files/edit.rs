@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, accessat, openat};
 use toolpen_policy::{Access, Policy, Target, resolve};
 
 use super::{
-    AccessError,
+    AccessError, Content,
     access::{check_both, handle_path, is_same_file, locate, open_folder, require_regular},
     history::Knowledge,
     locks::{Locked, PathLock},
@@ -68,9 +68,9 @@ impl<'a> Edit<'a> {
         Ok(bytes)
     }
 
-    /// Makes `bytes` the file's content, and says whether folders had to be made for it.
-    /// They are `whole` if the caller wrote them all, and did not just change a part.
-    pub(crate) fn save(mut self, bytes: &[u8], whole: bool) -> Result<bool, AccessError> {
+    /// Makes `content` the file's, and says whether folders had to be made for it.
+    /// It is `whole` if the caller wrote it all, and did not just change a part.
+    pub(crate) fn save(mut self, content: Content, whole: bool) -> Result<bool, AccessError> {
         if self.call.cancel.is_requested() {
             return Err(io::Error::other("the call was cancelled").into());
         }
@@ -79,8 +79,8 @@ impl<'a> Edit<'a> {
         let folder = make_folder(&self.call.session.policy, parent, &mut made)?;
         loop {
             let saved = match &self.existing {
-                Some(Locked(old)) => replace::overwrite(&folder, name, old, bytes),
-                None => replace::create(&folder, name, bytes),
+                Some(Locked(old)) => replace::overwrite(&folder, name, old, content),
+                None => replace::create(&folder, name, content),
             };
             match saved {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

@@ -15,7 +15,7 @@ use tempfile::Builder;
 use toolpen_policy::Policy;
 
 use super::{
-    AccessError,
+    AccessError, Content,
     access::{handle_path, open_folder},
     edit::{make_folder, split},
     open_walked, replace,
@@ -40,7 +40,7 @@ impl<'a> Journal<'a> {
     }
 
     pub(super) fn create(&mut self, path: &Path, bytes: &[u8]) -> Result<(), AccessError> {
-        replace::create(&self.folder_for(path)?, split(path)?.1, bytes)?;
+        replace::create(&self.folder_for(path)?, split(path)?.1, Content::Bytes(bytes))?;
         self.steps.push((path.into(), Step::Created));
         Ok(())
     }
@@ -134,7 +134,7 @@ impl Step<'_> {
 
 fn overwrite(path: &Path, bytes: &[u8]) -> Result<(), AccessError> {
     let (parent, name) = split(path)?;
-    Ok(replace::overwrite(&open_folder(parent)?, name, &open_walked(path)?, bytes)?)
+    Ok(replace::overwrite(&open_folder(parent)?, name, &open_walked(path)?, Content::Bytes(bytes))?)
 }
 
 /// Runs `act` on a name for `path` in which no folder can be swapped for a link.

@@ -4,6 +4,7 @@ mod access;
 mod attributes;
 mod batch;
 mod bytecode;
+mod content;
 mod document;
 mod edit;
 mod encoding;
@@ -21,10 +22,11 @@ pub(crate) use toolpen_policy::text::{Encoding, decode_line};
 
 pub(crate) use self::{
     access::{
-        AccessError, Located, WalkedFiles, list_walked, locate, open_for_read, open_walked,
-        stat_walked,
+        AccessError, Located, ReadableFile, WalkedFiles, list_walked, locate, open_for_read,
+        open_walked, stat_walked,
     },
     batch::{Batch, ChangeKind, real_name},
+    content::Content,
     document::{Document, shared_ends},
     edit::{Edit, MAX_EDIT_BYTES},
     encoding::{NOT_TEXT, is_plain_utf8, sniff, transcode},

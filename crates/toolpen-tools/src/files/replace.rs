@@ -6,8 +6,8 @@
 use std::{
     ffi::OsStr,
     fs::{self, File, OpenOptions, Permissions},
-    io::{self, ErrorKind, Write},
-    os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
+    io::{self, ErrorKind},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
 };
 
@@ -15,19 +15,19 @@ use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, FsType, TMPFS_MAGIC,
 use rustix::fs::{AtFlags, CWD, FallocateFlags, Mode, OFlags, fallocate, linkat, openat};
 use tempfile::Builder;
 
-use super::{access::handle_path, attributes};
+use super::{access::handle_path, attributes, content::Content};
 
 pub(super) const DRAFT_PREFIX: &str = ".toolpen-";
 /// These report a full disk at the write, and put a file's data on disk before a rename over another.
 const NEED_NO_FLUSH: [FsType; 3] = [EXT4_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC];
 
 /// Makes the new file `name`. It fails with `AlreadyExists` if another writer was quicker.
-pub(super) fn create(folder: &File, name: &OsStr, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn create(folder: &File, name: &OsStr, content: Content) -> io::Result<()> {
     // The kernel takes the umask, or the folder's default ACL, off this mode.
     const MODE: u32 = 0o666;
     let within = handle_path(folder);
     if let Ok(draft) = nameless(folder, MODE) {
-        fill(&draft, bytes)?;
+        fill(&draft, content)?;
         if link(&draft, &within.join(name)).is_ok() {
             return Ok(());
         }
@@ -35,7 +35,7 @@ pub(super) fn create(folder: &File, name: &OsStr, bytes: &[u8]) -> io::Result<()
     let mut named = Builder::new();
     named.prefix(DRAFT_PREFIX).permissions(Permissions::from_mode(MODE));
     let draft = named.tempfile_in(&within).map_err(without_path)?;
-    fill(draft.as_file(), bytes)?;
+    fill(draft.as_file(), content)?;
     draft.persist_noclobber(within.join(name))?;
     Ok(())
 }
@@ -53,12 +53,17 @@ pub(super) fn copy(mut source: &File, folder: &File, name: &OsStr) -> io::Result
 }
 
 /// Replaces the content of `old`, which is `name` in `folder`.
-pub(super) fn overwrite(folder: &File, name: &OsStr, old: &File, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn overwrite(
+    folder: &File,
+    name: &OsStr,
+    old: &File,
+    content: Content,
+) -> io::Result<()> {
     if old.metadata()?.nlink() > 1 {
-        return write_in_place(old, bytes);
+        return write_in_place(old, content);
     }
-    match write_by_rename(folder, name, old, bytes) {
-        Err(error) if rename_cannot_serve(&error) => write_in_place(old, bytes),
+    match write_by_rename(folder, name, old, content) {
+        Err(error) if rename_cannot_serve(&error) => write_in_place(old, content),
         done => done,
     }
 }
@@ -69,10 +74,10 @@ fn rename_cannot_serve(error: &io::Error) -> bool {
     matches!(error.kind(), CrossesDevices | PermissionDenied | ReadOnlyFilesystem | ResourceBusy)
 }
 
-fn write_by_rename(folder: &File, name: &OsStr, old: &File, bytes: &[u8]) -> io::Result<()> {
+fn write_by_rename(folder: &File, name: &OsStr, old: &File, content: Content) -> io::Result<()> {
     let within = handle_path(folder);
     let prepare = |draft: &File| {
-        fill(draft, bytes)?;
+        fill(draft, content)?;
         attributes::copy(old, draft).map_err(|error| match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => error,
             _ => ErrorKind::PermissionDenied.into(),
@@ -93,23 +98,23 @@ fn write_by_rename(folder: &File, name: &OsStr, old: &File, bytes: &[u8]) -> io:
     Ok(())
 }
 
-fn write_in_place(old: &File, bytes: &[u8]) -> io::Result<()> {
+fn write_in_place(old: &File, content: Content) -> io::Result<()> {
     let file = OpenOptions::new().write(true).open(handle_path(old))?;
     let before = file.metadata()?;
-    let shared = usize::try_from(before.len()).map_or(bytes.len(), |old| old.min(bytes.len()));
+    let shared = before.len().min(content.len());
     // The holes of a sparse file need room too. Not every file system can reserve it.
-    if let Err(error) = fallocate(&file, FallocateFlags::KEEP_SIZE, 0, bytes.len() as u64)
+    if let Err(error) = fallocate(&file, FallocateFlags::KEEP_SIZE, 0, content.len())
         && matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
     {
         return Err(error.into());
     }
     // Growth comes first: if the disk is full, the old content is still whole.
-    if let Err(error) = file.write_all_at(&bytes[shared..], shared as u64) {
+    if let Err(error) = content.write_part(shared..content.len(), &file) {
         file.set_len(before.len())?;
         return Err(error);
     }
-    file.write_all_at(&bytes[..shared], 0)?;
-    file.set_len(bytes.len() as u64)?;
+    content.write_part(0..shared, &file)?;
+    file.set_len(content.len())?;
     if file.metadata()?.mode() != before.mode() {
         // Writing clears the set-id bits, and only the owner may put them back.
         let _ = fs::set_permissions(handle_path(&file), before.permissions());
@@ -126,8 +131,8 @@ fn link(draft: &File, path: &Path) -> io::Result<()> {
     Ok(linkat(CWD, handle_path(draft), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
 }
 
-fn fill(mut draft: &File, bytes: &[u8]) -> io::Result<()> {
-    draft.write_all(bytes)?;
+fn fill(draft: &File, content: Content) -> io::Result<()> {
+    content.write_part(0..content.len(), draft)?;
     let kind = fstatfs(draft).map(|found| found.filesystem_type());
     if kind.is_ok_and(|kind| NEED_NO_FLUSH.contains(&kind)) { Ok(()) } else { draft.sync_data() }
 }

@@ -8,6 +8,7 @@ mod escapes;
 mod excerpt;
 mod foreground;
 mod jobs;
+mod linger;
 mod lookup;
 mod output_files;
 mod output_reader;
@@ -25,12 +26,12 @@ pub(crate) use self::{
     bash::{Bash, SpareBash},
     context::Context,
     excerpt::{Cap, Excerpt},
-    foreground::{Ending, Stream, empty_input, watch},
-    jobs::{Job, Jobs, Launch, Progress, StartError, check_patterns},
-    lookup::{find_program, is_executable},
+    foreground::{CUT_SHORT, Ending, Keep, Stream, empty_input, watch},
+    jobs::{Explainer, Job, Jobs, Launch, Progress, StartError, check_patterns},
+    lookup::{find_program, is_executable, places_of},
     output_files::OutputFiles,
     output_reader::readable,
-    paths::add_command_paths,
+    paths::{add_command_paths, as_command},
     pty::adapt_to_pty,
     spare::{LIFETIME, Spare, StartConditions},
     state::ShellState,

@@ -10,7 +10,6 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{context::Context, lookup::find_program};
-use crate::blocked::Leftovers;
 
 /// Set unless the session's environment has them, so that no program waits for a person.
 const UNATTENDED: [(&str, &str); 10] = [
@@ -36,10 +35,8 @@ const MAX_ENVIRONMENT_BYTES: usize = 1024 * 1024;
 
 /// The shell state of one session, shared by its concurrent calls.
 pub(crate) struct ShellState {
-    pub leftovers: Leftovers,
     workspace: PathBuf,
-    /// A command may break `PATH`, and the next one needs a bash to mend it.
-    initial_path: Option<OsString>,
+    initial: Context,
     bash: OnceLock<PathBuf>,
     current: Mutex<Context>,
 }
@@ -48,11 +45,9 @@ impl ShellState {
     pub(crate) fn new(cwd: PathBuf, workspace: PathBuf, env: Vec<(OsString, OsString)>) -> Self {
         let defaults = UNATTENDED.into_iter().map(|(name, value)| (name.into(), value.into()));
         let context = Context { cwd, env: defaults.chain(env).collect() };
-        let initial_path = context.var("PATH").map(OsStr::to_owned);
         Self {
-            leftovers: Leftovers::default(),
             workspace,
-            initial_path,
+            initial: context.clone(),
             bash: OnceLock::new(),
             current: Mutex::new(context),
         }
@@ -79,7 +74,12 @@ impl ShellState {
 
     /// `PATH` as the session began with it, whatever commands have exported since.
     pub(crate) fn initial_path(&self) -> Option<&OsStr> {
-        self.initial_path.as_deref()
+        self.initial.var("PATH")
+    }
+
+    /// The directory and the variables with which the session began.
+    pub(crate) fn initial(&self) -> &Context {
+        &self.initial
     }
 
     pub(crate) fn workspace(&self) -> &Path {
@@ -94,7 +94,8 @@ impl ShellState {
     pub(crate) fn bash(&self) -> Option<&Path> {
         if self.bash.get().is_none() {
             let root = Path::new("/");
-            let found = find_program("bash", self.initial_path.as_deref(), root)
+            // A command may break `PATH`, and the next one needs a bash to mend it.
+            let found = find_program("bash", self.initial_path(), root)
                 .or_else(|| find_program("bash", None, root))?;
             return Some(self.bash.get_or_init(|| found));
         }

@@ -8,8 +8,6 @@ mod search_files;
 mod terminal;
 mod write_file;
 
-use serde::{Serialize, de::DeserializeOwned};
-
 pub(crate) use self::{
     execute_code::{ExecuteCode, SparePython},
     patch::Patch,
@@ -19,16 +17,3 @@ pub(crate) use self::{
     terminal::Terminal,
     write_file::WriteFile,
 };
-use crate::{call::Call, outcome::Outcome};
-
-/// The work of one tool. Its arguments and results are in [`toolpen_protocol::tools`].
-pub(crate) trait Tool {
-    const NAME: &'static str;
-    /// Whether it runs the agent's own programs, which the kernel alone holds back.
-    const RUNS_PROGRAMS: bool = false;
-
-    type Args: DeserializeOwned;
-    type Output: Serialize;
-
-    fn run(args: Self::Args, call: &Call) -> Outcome<Self::Output>;
-}

@@ -5,11 +5,11 @@ use std::path::Path;
 use toolpen_policy::resolve;
 use toolpen_protocol::tools::write_file::{self, Args, Failed, Output};
 
-use super::Tool;
 use crate::{
     call::Call,
-    files::{AccessError, Document, Edit, MAX_EDIT_BYTES, lint},
+    files::{AccessError, Content, Document, Edit, MAX_EDIT_BYTES, lint},
     outcome::{Failure, Outcome},
+    tool::Tool,
 };
 
 pub(crate) struct WriteFile;
@@ -47,7 +47,7 @@ fn write(call: &Call, edit: Edit, real_path: &Path, content: &str) -> Result<Out
             old.with_own_endings(content).into_bytes()
         }),
     };
-    let dirs_created = edit.save(&bytes, true)?;
+    let dirs_created = edit.save(Content::Bytes(&bytes), true)?;
     if looks_like_a_page(content) {
         call.warn("The lines start with read_file's `NUMBER|` prefixes, which were written too.");
     }

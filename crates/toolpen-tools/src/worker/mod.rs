@@ -81,6 +81,7 @@ fn start() -> io::Result<Arc<ThreadPool>> {
             jobs: Default::default(),
             output_files: Default::default(),
             files,
+            uploads: Default::default(),
             notices,
             spare_bash: Default::default(),
             spare_python: Default::default(),
@@ -90,6 +91,7 @@ fn start() -> io::Result<Arc<ThreadPool>> {
         keeper: inside.keeper,
         watchdog: inside.watchdog,
         rules: NestedRules::new(workspace, known_rules),
+        leftovers: Default::default(),
         host,
         file_work: Default::default(),
     };

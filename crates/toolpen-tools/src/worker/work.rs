@@ -14,6 +14,7 @@ use toolpen_sandbox::{Keeper, Watchdog};
 
 use crate::{
     PolicyFiles,
+    blocked::Leftovers,
     call::{Call, DeferredTask},
     cancel::Cancel,
     catalog,
@@ -28,6 +29,7 @@ pub(super) struct Worker {
     pub keeper: Keeper,
     pub watchdog: Option<Watchdog>,
     pub rules: NestedRules,
+    pub leftovers: Leftovers,
     pub host: Arc<Host>,
     /// Held for reading by each file tool, so that the worker never exits in mid-write.
     pub file_work: RwLock<()>,
@@ -41,7 +43,10 @@ impl Worker {
         let (result, touched) = match job {
             Job::Tool { name, arguments } => match catalog::find(&name) {
                 Some(tool) if tool.runs_programs => {
-                    self.guarded(&mut reports, || self.limited(|| (tool.run)(arguments, &call)))
+                    let run = || self.limited(|| (tool.run)(arguments, &call));
+                    let outcome = self.guarded(&mut reports, run);
+                    self.leftovers.warn(&call);
+                    outcome
                 }
                 Some(tool) => {
                     let _file_work = self.file_work.read();

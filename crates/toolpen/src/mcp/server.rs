@@ -63,7 +63,9 @@ impl Server {
 
     /// A header or `_meta` comes from the client itself, and so beats what its model has written.
     fn session(&self, context: &Context, argument: Option<&Value>) -> Result<InUse, ErrorData> {
-        let given = argument.filter(|it| !it.is_null()).map(|it| it.as_str().unwrap_or_default());
+        let given = argument
+            .filter(|it| !it.is_null() && it.as_str().is_none_or(|it| !it.trim().is_empty()));
+        let given = given.map(|it| it.as_str().unwrap_or_default());
         // A client that works only by handle is still there.
         let usual = InUse::new(Arc::clone(self.usual()));
         match pinned(context).or(given) {
@@ -265,6 +267,10 @@ impl ServerHandler for Server {
             "toolpen/expand" => {
                 let (message, window) = prompts::arguments(&params)?;
                 attend(&context, session.expand(message, window)).await?
+            }
+            "toolpen/exec" | "toolpen/read_bytes" | "toolpen/write_bytes" | "toolpen/upload" => {
+                let name = request.method.trim_start_matches("toolpen/");
+                attend(&context, session.call_for_program(name, params)).await?
             }
             "toolpen/context" => json!(session.context()),
             "toolpen/audit" => {

@@ -24,12 +24,12 @@ use super::{
     patterns::{Match, Watcher},
 };
 use crate::{
-    blocked::JobExplainer,
     cancel::Cancel,
     host::Notices,
     shell::{
         Bash, Cap, Context, Transcript,
         capture::{Cleaner, Lines, TextSink},
+        linger::Linger,
         output_reader::{OutputReader, readable},
         pty,
     },
@@ -42,6 +42,9 @@ const NOTICE_CHARS: usize = 2000;
 /// How much of the end of the output is searched for what the policy stopped.
 const EXPLAINED_CHARS: usize = 32_000;
 
+/// Says what the policy stopped, from a job's output and whether it failed.
+pub(crate) type Explainer = Box<dyn Fn(&str, bool) -> Vec<Denial> + Send + Sync>;
+
 pub(crate) struct Launch<'a> {
     pub bash: &'a Path,
     pub command: &'a str,
@@ -53,7 +56,7 @@ pub(crate) struct Launch<'a> {
     /// For the output that one call takes.
     pub cap: Cap,
     pub notices: Notices,
-    pub explainer: Option<JobExplainer>,
+    pub explainer: Option<Explainer>,
 }
 
 const KILLED: End =
@@ -83,7 +86,7 @@ pub(crate) struct Job {
     /// Set once `progress` has the end.
     ended: Cancel,
     notices: Notices,
-    explainer: Option<JobExplainer>,
+    explainer: Option<Explainer>,
 }
 
 /// What changes while a job runs.
@@ -182,7 +185,7 @@ impl Job {
     pub(crate) fn blocked(&self, progress: &Progress) -> Vec<Denial> {
         let Some(explainer) = &self.explainer else { return Vec::new() };
         let failed = progress.end.is_some_and(|end| end.exit_code > 0);
-        explainer.explain(progress.transcript.last_chars(EXPLAINED_CHARS), failed)
+        explainer(progress.transcript.last_chars(EXPLAINED_CHARS), failed)
     }
 
     /// Returns at the job's end, after `time`, or on `cancel`.
@@ -229,6 +232,7 @@ impl Job {
             };
             if exit.is_some() && ready[0] {
                 let exit = self.tree.lock().wait();
+                self.read_the_rest(&mut reader, &mut cleaner);
                 let mut progress = self.progress();
                 cleaner.push(&reader.read_waiting(), &mut *progress);
                 cleaner.finish(&mut *progress);
@@ -240,6 +244,16 @@ impl Job {
             cleaner.push(&bytes, &mut *progress);
             if progress.watcher.delay() == Some(Duration::ZERO) {
                 self.announce_match(&mut progress);
+            }
+        }
+    }
+
+    fn read_the_rest(&self, reader: &mut OutputReader, cleaner: &mut Cleaner) {
+        let mut linger = Linger::begin();
+        loop {
+            let Some(pause) = linger.pause(&self.tree.lock(), [&*reader]) else { return };
+            if readable(reader.fd(), Some(pause)).is_ok_and(|ready| ready == [true]) {
+                cleaner.push(&reader.read_ready(), &mut *self.progress());
             }
         }
     }

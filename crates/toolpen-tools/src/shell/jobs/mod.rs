@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use toolpen_sandbox::process::SpawnError;
 
 pub(crate) use self::{
-    job::{Job, Launch, Progress},
+    job::{Explainer, Job, Launch, Progress},
     patterns::check_patterns,
 };
 

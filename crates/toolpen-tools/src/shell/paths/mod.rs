@@ -103,3 +103,9 @@ impl Walker<'_> {
         patterns.iter().for_each(|pattern| self.note(pattern, how));
     }
 }
+
+/// The bash command that runs exactly these words.
+pub(crate) fn as_command(words: &[impl AsRef<std::ffi::OsStr>]) -> String {
+    let words = words.iter().map(|word| word.as_ref().to_string_lossy().replace('\'', "'\\''"));
+    words.map(|word| format!("'{word}' ")).collect()
+}

@@ -17,12 +17,12 @@ use toolpen_sandbox::process::{Exit, SpawnError};
 
 pub(crate) use self::process::SparePython;
 use self::{process::Python, script_folder::ScriptFolder};
-use super::Tool;
 use crate::{
     blocked::{self, Attempt},
     call::Call,
     outcome::{Failure, Outcome},
-    shell::{Ending, Excerpt, StartConditions, Touches, Use, watch},
+    shell::{CUT_SHORT, Ending, Excerpt, StartConditions, Touches, Use, watch},
+    tool::Tool,
 };
 
 const MAX_CODE_BYTES: usize = 4 * 1024 * 1024;
@@ -80,7 +80,6 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
             SparePython::start(conditions, &session.scratch, &session.settings)
         });
     });
-    call.session.shell.leftovers.warn(call);
     let output = served
         .map_err(SpawnError::from)
         .and_then(|(output, tool_calls_made)| Ok(Output { tool_calls_made, ..output? }))
@@ -112,6 +111,9 @@ fn execute(python: Python, started: Instant, call: &Call) -> Result<Output, Spaw
     let Python { mut tree, mut stdout, mut stderr, .. } = python;
     let timeout = Duration::from_secs(call.session.settings.code_timeout);
     let ending = watch(&mut tree, &mut [&mut stdout, &mut stderr], timeout, call.cancel)?;
+    if stdout.is_cut_short {
+        call.warn(CUT_SHORT);
+    }
     Ok(describe(ending, stdout.finish(), &stderr.finish().text, started.elapsed(), timeout))
 }
 

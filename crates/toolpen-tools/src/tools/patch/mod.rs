@@ -19,11 +19,11 @@ use self::{
     matching::Strategy,
     replacement::{Replacement, Splice},
 };
-use super::Tool;
 use crate::{
     call::Call,
-    files::{AccessError, Document, Edit, MAX_EDIT_BYTES, NOT_TEXT, lint, near_names},
+    files::{AccessError, Content, Document, Edit, MAX_EDIT_BYTES, NOT_TEXT, lint, near_names},
     outcome::{Failure, Outcome},
+    tool::Tool,
 };
 
 const MAX_MATCHES: usize = 1_000_000;
@@ -105,7 +105,8 @@ impl<'a> Request<'a> {
         let bytes = document.spliced(&splices).map_err(|it| failed(&lacks(it)))?;
         let real_path = edit.real_path().to_owned();
         let resolved_path = real_path.to_string_lossy().into_owned();
-        edit.save(&bytes, false).map_err(|error| error.into_failure("patch", path))?;
+        edit.save(Content::Bytes(&bytes), false)
+            .map_err(|error| error.into_failure("patch", path))?;
         let max_chars = call.session.settings.max_output_chars;
         Ok(Replaced {
             success: true,

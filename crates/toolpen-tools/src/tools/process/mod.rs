@@ -8,11 +8,11 @@ use toolpen_protocol::tools::process::{
     self, Action, Args, Failed, Heading, Listed, Output, Polled, Waited,
 };
 
-use super::Tool;
 use crate::{
     call::Call,
     outcome::{Failure, Outcome},
     shell::{Job, Progress},
+    tool::Tool,
 };
 
 const MAX_DATA_BYTES: usize = 1024 * 1024;
@@ -31,9 +31,7 @@ impl Tool for Process {
     type Output = Output;
 
     fn run(args: Args, call: &Call) -> Outcome<Output> {
-        let result = run(&args, call);
-        call.session.shell.leftovers.warn(call);
-        Outcome { result, touched: Vec::new() }
+        Outcome { result: run(&args, call), touched: Vec::new() }
     }
 }
 

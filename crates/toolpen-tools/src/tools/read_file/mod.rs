@@ -14,11 +14,11 @@ use toolpen_policy::resolve;
 use toolpen_protocol::tools::read_file::{self, Args, Failed, Output};
 
 use self::page::{Page, Request};
-use super::Tool;
 use crate::{
     call::Call,
     files::{AccessError, NOT_TEXT, near_names, open_for_read, sniff, transcode},
     outcome::{Failure, Outcome},
+    tool::Tool,
 };
 
 pub(crate) struct ReadFile;

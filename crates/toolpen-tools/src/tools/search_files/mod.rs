@@ -21,11 +21,11 @@ use self::{
     glob::Glob,
     walk::{Found, Walk},
 };
-use super::Tool;
 use crate::{
     call::Call,
     files::{Located, locate, open_for_read, stat_walked},
     outcome::{Failure, Outcome},
+    tool::Tool,
 };
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;

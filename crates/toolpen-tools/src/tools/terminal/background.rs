@@ -7,7 +7,10 @@ use crate::{
     blocked::JobExplainer,
     call::Call,
     outcome::Failure,
-    shell::{Cap, Context, Launch, StartError, Touches, Use, add_command_paths, check_patterns},
+    shell::{
+        Cap, Context, Explainer, Launch, StartError, Touches, Use, add_command_paths,
+        check_patterns,
+    },
 };
 
 const SILENT: &str = "No notice will come. Use process (wait or poll) to learn how it ends.";
@@ -32,7 +35,9 @@ pub(super) fn start(
         transcript: call.session.transcript(),
         cap: Cap::Chars(call.session.settings.max_output_chars),
         notices: call.session.notices.clone(),
-        explainer: JobExplainer::new(&args.command, &context, call.session),
+        explainer: JobExplainer::new(&args.command, &context, call.session).map(|it| {
+            Box::new(move |output: &str, failed| it.explain(output, failed)) as Explainer
+        }),
     };
     let job = call.session.jobs.start(launch).map_err(|error| match error {
         StartError::Spawn(error) => failed(&error, &context),

@@ -14,15 +14,16 @@ use toolpen_policy::{Access, Target};
 use toolpen_protocol::tools::terminal::{self, Args, Failed, Output};
 use toolpen_sandbox::process::{Exit, SpawnError};
 
-use super::{SparePython, Tool};
+use super::SparePython;
 use crate::{
     blocked::{self, Attempt},
     call::Call,
     outcome::{Failure, Outcome},
     shell::{
-        Bash, Cap, Context, Ending, SpareBash, StartConditions, Stream, Touches, Use, adapt_to_pty,
-        add_command_paths, empty_input, watch,
+        Bash, CUT_SHORT, Cap, Context, Ending, SpareBash, StartConditions, Stream, Touches, Use,
+        adapt_to_pty, add_command_paths, empty_input, watch,
     },
+    tool::Tool,
 };
 
 const MAX_COMMAND_BYTES: usize = 4 * 1024 * 1024;
@@ -77,6 +78,9 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
     }
     let (ending, stream, after) =
         execute(args, &before, seconds, call, touched).map_err(|error| failed(&error, &before))?;
+    if stream.is_cut_short {
+        call.warn(CUT_SHORT);
+    }
     let (output, full_output) = stream.finish_with_whole();
 
     let (exit_code, notice) = match ending {
@@ -94,7 +98,6 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
         failed: matches!(ending, Ending::Exited(Exit::Code(1..))),
     };
     let blocked = blocked::explain(&attempt, call.session);
-    shell.leftovers.warn(call);
     touched.add(&after.as_ref().unwrap_or(&before).cwd, Use::Named);
     if let Some(mut after) = after {
         if workdir.is_some() {
