@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import pwd
 import shlex
 import signal
 import stat
@@ -311,3 +312,16 @@ def test_old_logs_are_pruned_by_age_and_size_but_never_a_live_one(host):
     assert [it.exists() for it in (middle, recent)] == [False, True]
     start("audit_keep_days: 5")
     assert [it.exists() for it in (recent, live, foreign)] == [False, True, True]
+
+
+def test_the_log_names_the_user_and_the_host_and_what_it_cannot_have_seen(host):
+    host.sh("true")
+    [start] = host.audit("start")
+    assert (start["uid"], start["host"]) == (os.geteuid(), os.uname().nodename)
+    assert start["user"] == pwd.getpwuid(os.geteuid()).pw_name
+    shown = host.toolpen("audit", "show").stdout
+    assert f"host {start['host']}" in shown and "The files that commands opened" in shown
+    assert "the host's own network" not in shown
+    host.sh("true", "--backend", "local")
+    unseen = json.loads(host.toolpen("audit", "show", "--json").stdout)["unseen"]
+    assert any("the host's own network" in it for it in unseen)

@@ -27,6 +27,9 @@ impl Policy {
     }
 
     fn remedy(&self, access: Access, target: Target<'_>) -> Remedy {
+        if self.floor_refuses(access, target) {
+            return Remedy::ChangeFloor;
+        }
         let mut additions = Vec::new();
         for rule in self.restrictions_on(access, target) {
             if rule.author == Author::Toolpen {

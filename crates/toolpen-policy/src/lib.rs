@@ -25,6 +25,8 @@ mod denial;
 mod document;
 mod environment;
 mod error;
+#[doc(hidden)]
+pub mod floor;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;

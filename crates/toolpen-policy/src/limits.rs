@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use crate::{Denial, Origin, PolicyError, document, source::Source};
+use crate::{
+    Denial, Origin, PolicyError, document, floor::FloorSetting, refusal::Refusal, source::Source,
+};
 
 /// Less would not hold a shell and the programs of one command.
 const LEAST_MEMORY: u64 = 32 << 20;
@@ -32,12 +34,19 @@ pub struct Limit {
     written: String,
     /// Where it was set.
     pub origin: Origin,
+    #[serde(default)]
+    is_from_floor: bool,
 }
 
 impl Limit {
     /// The entry for `blocked`, when this limit has stopped a command.
     pub fn reached(&self) -> Denial {
         let Self { key, written, origin, .. } = self;
+        if self.is_from_floor {
+            let setting = format!("limits.{key} = {written}");
+            let denial = Denial::from(Refusal::by_floor("exceed", key, setting, origin));
+            return Denial { remedy: format!("use less; {}", denial.remedy), ..denial };
+        }
         Denial {
             access: "exceed".to_owned(),
             target: key.clone(),
@@ -48,6 +57,39 @@ impl Limit {
 }
 
 impl Limits {
+    /// Keeps each limit at or below a floor's, and says which of the policy's own that lowers.
+    pub(crate) fn lower_to(&mut self, most: Self) -> Vec<String> {
+        // Unset, storage follows memory, and the floor's may be more than that.
+        let inherited = self.memory.as_ref().filter(|_| self.storage.is_none());
+        let storage = most.storage.filter(|most| inherited.is_none_or(|it| it.value >= most.value));
+        let mut said = Vec::new();
+        for (own, most) in [
+            (&mut self.memory, most.memory),
+            (&mut self.processes, most.processes),
+            (&mut self.storage, storage),
+        ] {
+            let Some(most) =
+                most.filter(|most| own.as_ref().is_none_or(|it| it.value >= most.value))
+            else {
+                continue;
+            };
+            said.extend(own.iter().filter(|own| own.value > most.value).map(|own| {
+                let Limit { key, written, origin, .. } = own;
+                let (by, to) = (&most.origin, &most.written);
+                format!("the floor ({by}) lowers limits.{key} = {written} ({origin}) to {to}")
+            }));
+            *own = Some(Limit { is_from_floor: true, ..most });
+        }
+        said
+    }
+
+    pub(crate) fn as_floor_settings(&self) -> impl Iterator<Item = FloorSetting> {
+        [&self.memory, &self.processes, &self.storage].into_iter().flatten().map(|limit| {
+            let (name, value) = (format!("limits.{}", limit.key), limit.written.replace('"', ""));
+            FloorSetting { name, value, origin: limit.origin.clone() }
+        })
+    }
+
     pub(crate) fn merge(
         &mut self,
         limits: document::Limits,
@@ -56,7 +98,9 @@ impl Limits {
         let size = |key: &str, text: Spanned<String>, least: u64| {
             let (origin, written) = (source.origin(text.span()), format!("{:?}", text.get_ref()));
             match bytes(text.get_ref()).filter(|value| *value >= least) {
-                Some(value) => Ok(Limit { value, key: key.to_owned(), written, origin }),
+                Some(value) => {
+                    Ok(Limit { value, key: key.to_owned(), written, origin, is_from_floor: false })
+                }
                 None => Err(origin.error(
                     format!("{key} = {written} cannot be used"),
                     format!(
@@ -79,7 +123,7 @@ impl Limits {
                 return Err(origin.error(format!("processes = {value} cannot be used"), remedy));
             }
             let (key, written) = ("processes".to_owned(), value.to_string());
-            self.processes = Some(Limit { value, key, written, origin });
+            self.processes = Some(Limit { value, key, written, origin, is_from_floor: false });
         }
         Ok(())
     }

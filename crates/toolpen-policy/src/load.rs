@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use toml::Spanned;
 
 use crate::{
-    Author, Origin, Places, Policy, PolicyError, Rule, RuleKind,
+    Author, Guarantee, Origin, Places, Policy, PolicyError, Rule, RuleKind,
     document::{Accept, Document, Expectation, Filesystem, TOOLS},
     network::Endpoint,
     paths::Resolver,
@@ -37,14 +37,18 @@ impl Policy {
             }
         }
         policy.add_blocklist(&mut anchorer)?;
-        let files: Vec<_> = chain.iter().filter_map(|(source, _)| source.path.clone()).collect();
+        let mut files: Vec<_> =
+            chain.iter().filter_map(|(source, _)| source.path.clone()).collect();
         for (below, (source, document)) in chain.into_iter().rev().enumerate() {
             policy.merge(document, &source, below + 1, &mut anchorer)?;
         }
+        policy.bind_to_floors(&mut anchorer)?;
+        files.extend(policy.floor.files.iter().map(PathBuf::from));
         policy.network.finish(policy.place_to_edit());
         unless_short(|| {
             policy.account_for_git(&mut anchorer);
             policy.guard_own_files(&files, &mut anchorer);
+            policy.put_the_floor_last();
             policy.account_for_case();
         })
         .map_err(|error| {
@@ -71,12 +75,7 @@ impl Policy {
         self.network.merge(document.network, source)?;
         self.limits.merge(document.limits, source)?;
         if let Some(names) = document.sandbox.optional {
-            let parse = |name: &Spanned<String>| {
-                name.get_ref().parse().map_err(|known| {
-                    let problem = format!("there is no guarantee {:?}", name.get_ref());
-                    source.origin(name.span()).error(problem, format!("name one of: {known}"))
-                })
-            };
+            let parse = |name| parse_guarantee(name, source);
             self.optional = names.get_ref().iter().map(parse).collect::<Result<_, _>>()?;
         }
         for tool in document.tools.deny {
@@ -134,7 +133,7 @@ impl Policy {
         Ok(())
     }
 
-    fn merge_filesystem(
+    pub(crate) fn merge_filesystem(
         &mut self,
         lists: Filesystem,
         source: &Source,
@@ -200,6 +199,16 @@ impl Policy {
         }
         Ok(())
     }
+}
+
+pub(crate) fn parse_guarantee(
+    name: &Spanned<String>,
+    source: &Source,
+) -> Result<Guarantee, PolicyError> {
+    name.get_ref().parse().map_err(|known| {
+        let problem = format!("there is no guarantee {:?}", name.get_ref());
+        source.origin(name.span()).error(problem, format!("name one of: {known}"))
+    })
 }
 
 /// Refuses a target that names nothing. It does not look at the disk.

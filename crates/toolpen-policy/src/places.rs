@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    Link, Origin, PolicyError, RuleKind, normalize,
+    Link, Origin, PolicyError, RuleKind,
+    floor::FloorFile,
+    normalize,
     paths::Resolver,
     pattern::{Pattern, Segment, split_glob},
 };
@@ -23,6 +25,12 @@ pub struct Places {
     pub profile_homes: Vec<PathBuf>,
     /// Programs that the host runs, such as toolpen's own binary. They are protected.
     pub programs: Vec<PathBuf>,
+    /// The floors that bind the policy.
+    #[doc(hidden)]
+    pub floors: Vec<FloorFile>,
+    /// The account's home in the user database, which a floor's `~` also stands for.
+    #[doc(hidden)]
+    pub account_home: Option<PathBuf>,
 }
 
 impl Places {
@@ -30,7 +38,14 @@ impl Places {
     pub fn new(workspace: impl Into<PathBuf>, home: impl Into<PathBuf>) -> Self {
         let home = home.into();
         let profile_homes = vec![home.join(".toolpen"), home.join(".hermes")];
-        Self { workspace: workspace.into(), home, profile_homes, programs: Vec::new() }
+        Self {
+            workspace: workspace.into(),
+            home,
+            profile_homes,
+            programs: Vec::new(),
+            floors: Vec::new(),
+            account_home: None,
+        }
     }
 }
 

@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Guarantee, Limits, Origin, Rule, RuleKind, environment::Environment, names::NameFilter,
-    network::Network, pattern::Segment, provenance::Provenance,
+    Guarantee, Limits, Origin, Rule, RuleKind, environment::Environment, floor::Floor,
+    names::NameFilter, network::Network, pattern::Segment, provenance::Provenance,
 };
 
 /// What may be read, written and reached.
@@ -39,6 +39,8 @@ pub struct Policy {
     pub(crate) optional: Vec<Guarantee>,
     #[serde(skip)]
     pub(crate) provenance: Provenance,
+    #[serde(default)]
+    pub(crate) floor: Floor,
     pub(crate) unconfined: bool,
     /// What stands in for the private `/tmp` where there are no namespaces.
     pub(crate) tmp_on_the_host: Option<PathBuf>,

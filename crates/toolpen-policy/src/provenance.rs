@@ -55,11 +55,15 @@ pub struct Acceptance {
 
 impl Provenance {
     pub(crate) fn hash(&self) -> String {
-        let mut hasher = Sha256::new();
-        for file in &self.files {
-            hasher.update((file.text.len() as u64).to_le_bytes());
-            hasher.update(&file.text);
-        }
-        hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+        hash_of(&self.files)
     }
+}
+
+pub(crate) fn hash_of(files: &[PolicyFile]) -> String {
+    let mut hasher = Sha256::new();
+    for file in files {
+        hasher.update((file.text.len() as u64).to_le_bytes());
+        hasher.update(&file.text);
+    }
+    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -80,6 +80,12 @@ impl Rule {
         }
     }
 
+    /// Whether it is a deny or protect of the floor. Its author counts as [`Author::User`].
+    #[doc(hidden)]
+    pub fn is_from_floor(&self) -> bool {
+        self.layer == crate::floor::LAYER
+    }
+
     /// Whether it has wildcards.
     pub fn is_glob(&self) -> bool {
         !self.pattern.segments.is_empty()
@@ -119,6 +125,7 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = if self.author == Author::Blocklist { "blocklist" } else { self.kind.key() };
-        write!(out, "{list} {:?} ({})", self.text, self.origin)
+        let owner = if self.is_from_floor() { "the floor's " } else { "" };
+        write!(out, "{owner}{list} {:?} ({})", self.text, self.origin)
     }
 }

@@ -44,6 +44,9 @@ pub(crate) struct Flags {
     /// A shipped policy (read-only, workspace or online) or a policy file [default: workspace]
     #[arg(long, global = true, value_name = "NAME|FILE")]
     policy: Option<String>,
+    /// Refuse to start unless the policy has this hash, which `policy show` prints
+    #[arg(long, global = true, value_name = "HASH")]
+    policy_hash: Option<String>,
     /// The policy's $WORKSPACE [default: the git root of where tools start, else that directory]
     #[arg(long, global = true, value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -185,6 +188,7 @@ impl Flags {
         options.context_length = self.context_length.map(NonZeroUsize::get);
         options.backend = self.backend;
         options.policy = self.policy.clone();
+        options.policy_hash = self.policy_hash.clone();
         options.workspace = self.workspace.clone();
         options.cwd = self.cwd.clone();
         options

@@ -7,6 +7,16 @@ use crate::{
     source::Source,
 };
 
+impl From<Mode> for NetworkMode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::None => Self::None,
+            Mode::Allowlist => Self::Allowlist,
+            Mode::Host => Self::Host,
+        }
+    }
+}
+
 impl Network {
     pub(crate) fn merge(
         &mut self,
@@ -15,11 +25,7 @@ impl Network {
     ) -> Result<(), PolicyError> {
         if let Some(mode) = section.mode {
             self.origin = Some(source.origin(mode.span()));
-            self.mode = match mode.get_ref() {
-                Mode::None => NetworkMode::None,
-                Mode::Allowlist => NetworkMode::Allowlist,
-                Mode::Host => NetworkMode::Host,
-            };
+            self.mode = mode.into_inner().into();
         }
         for entry in &section.allow {
             let rule = HostRule::parse(source.written(entry))?;
@@ -46,7 +52,7 @@ impl Network {
     }
 }
 
-fn add_ports(
+pub(super) fn add_ports(
     ports: &mut Vec<Port>,
     other_way: &[Port],
     entries: List<i64>,

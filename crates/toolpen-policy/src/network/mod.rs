@@ -4,6 +4,7 @@
 //! [`Network::check_address`] judges each address that a name turns out to have.
 
 mod address;
+mod ceiling;
 mod endpoint;
 mod load;
 mod rule;
@@ -14,6 +15,7 @@ use std::{fmt, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::ceiling::CeilingTable;
 pub use self::{
     address::AddressClass,
     endpoint::{Endpoint, Host},
@@ -22,7 +24,7 @@ pub use self::{
 #[doc(hidden)]
 pub use self::{address::METADATA, rule::Hosts};
 use crate::{
-    Author, Denial, Origin,
+    Denial, Origin,
     refusal::{Addition, Cause, ModeSetting, Refusal, Remedy},
 };
 
@@ -74,6 +76,12 @@ pub struct Network {
     /// Like `publish`, empty under the mode `host`, where there is one loopback.
     pub(crate) host_ports: Vec<Port>,
     pub(crate) publish: Vec<Port>,
+    /// The floor's bounds, which every verdict asks first.
+    #[serde(default)]
+    ceilings: Vec<ceiling::Ceiling>,
+    /// Whether the policy says `host`, and a floor has made that `allowlist`.
+    #[serde(default)]
+    is_host_lowered: bool,
     /// The file in which a user would allow more.
     place: String,
     /// The mode that the policy has, if [`Network::with_any_public_host`] has replaced it.
@@ -106,16 +114,17 @@ impl Network {
 
     /// The same, with every public host allowed, and nothing else that no rule names.
     pub fn with_any_public_host(mut self) -> Self {
-        let (text, origin) = ("*".to_owned(), Origin::whole("any public host".to_owned()));
-        let (hosts, author) = (Hosts::Public, Author::Toolpen);
-        self.allow.push(HostRule { hosts, port: None, text, origin, author });
+        self.allow.push(HostRule::any_public_host(Origin::whole("any public host")));
         Self { mode: NetworkMode::Allowlist, written_mode: Some(self.mode), ..self }
     }
 
-    /// The first entry of `allow` that names `to`.
+    /// The first entry of `allow` that names `to`, unless the floor rules it out.
     #[doc(hidden)]
     pub fn rule_for(&self, to: &Endpoint) -> Option<&HostRule> {
-        self.allow.iter().find(|rule| rule.covers(to))
+        self.allow
+            .iter()
+            .find(|rule| rule.covers(to))
+            .filter(|_| self.ceiling_against(to).is_none())
     }
 
     /// Judges a connection that leaves the sandbox. Here a loopback is the host's.
@@ -126,7 +135,9 @@ impl Network {
     /// [`Network::check`], with a refusal's cause and remedy as data.
     #[doc(hidden)]
     pub fn refusal(&self, to: &Endpoint) -> Option<Refusal> {
-        if self.mode == NetworkMode::Host || self.rule_for(to).is_some() {
+        if let Some(ceiling) = self.ceiling_against(to) {
+            return Some(ceiling.refuse(to));
+        } else if self.mode == NetworkMode::Host || self.rule_for(to).is_some() {
             return None;
         }
         let cause = match guarded_class(&to.host) {
@@ -158,8 +169,11 @@ impl Network {
 
     /// The refusal of a program that went for `host` without the proxy, and so found no route.
     pub fn refuse_direct(&self, host: Option<&str>) -> Denial {
+        if let Some(ceiling) = self.ceiling_against_host(host) {
+            return ceiling.refuse(host.unwrap_or("the network")).into();
+        }
         let (cause, remedy) = if self.mode == NetworkMode::Allowlist {
-            let place = Some(self.place.clone());
+            let place = (!self.has_ceiling()).then(|| self.place.clone());
             (Cause::BypassedProxy(self.mode_setting()), Remedy::UseProxy { place })
         } else {
             let entry = Addition::Host(host.unwrap_or("HOST").to_owned(), None);
@@ -180,11 +194,13 @@ impl Network {
 
     fn remedy(&self, to: &Endpoint) -> Remedy {
         let mode = self.mode_setting().mode;
-        if to.host.is_loopback() {
+        if self.ceiling_against(to).is_some() {
+            return Remedy::ChangeFloor;
+        } else if to.host.is_loopback() {
             return self.add(mode == NetworkMode::Host, Addition::HostPort(to.port));
         }
         let entry = Addition::Host(to.to_string(), guarded_class(&to.host));
-        self.add(mode != NetworkMode::Allowlist, entry)
+        self.add(mode != NetworkMode::Allowlist || self.is_host_lowered, entry)
     }
 
     fn add(&self, needs_allowlist: bool, entry: Addition) -> Remedy {

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use nix::unistd::{User, geteuid, gethostname};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use toolpen_context::{RuleFile, StartupContext};
@@ -110,8 +111,13 @@ impl Opening<'_> {
             "backend": if *confined { "sandbox" } else { "local" },
             "policy": policy.name(),
             "policy_hash": self.policy_hash,
+            "floor": policy.floor().hash.as_ref().map(|hash| json!({ "hash": hash, "files": policy.floor().files })),
+            "user": User::from_uid(geteuid()).ok().flatten().map(|user| user.name),
+            "uid": geteuid().as_raw(),
+            "host": gethostname().ok().map(|name| name.to_string_lossy().into_owned()),
             "workspace": policy.workspace().to_string_lossy(),
             "cwd": cwd.to_string_lossy(),
+            "network": policy.network().mode().to_string(),
             "guarantees": held,
             "missing": missing,
             "variables": env.iter().map(|(name, _)| name.to_string_lossy()).collect::<Vec<_>>(),

@@ -1,6 +1,7 @@
 //! From the flags and the profile to the exact terms of a session.
 
 mod directories;
+mod floor;
 mod options;
 mod status;
 mod tuning;
@@ -8,7 +9,7 @@ mod tuning;
 use std::{env, path::PathBuf};
 
 use toolpen_context::{ContextRequest, StartupContext};
-use toolpen_policy::{Access, Places, Policy, Reason, Target};
+use toolpen_policy::{Access, Places, Policy, Reason, Target, floor::Feature};
 use toolpen_sandbox::{Findings, folder_name_for};
 use toolpen_tools::{PolicyFiles, Setup};
 
@@ -31,6 +32,7 @@ use crate::{
 pub struct Config {
     pub(crate) policy: Policy,
     pub(crate) tuning: Tuning,
+    places: Places,
     backend: Backend,
     profile: PathBuf,
     workspace_is_implied: bool,
@@ -56,6 +58,7 @@ impl Options {
         places.profile_homes.sort();
         places.profile_homes.dedup();
         places.programs.extend(worker_program().ok().and_then(|path| path.canonicalize().ok()));
+        floor::find(&mut places)?;
         let (named, folder) = match &self.policy {
             Some(name) => (Some(Sourced::new(name.clone(), "--policy")), current_directory()?),
             None => (file.setting("policy")?, profile.value.path.clone()),
@@ -70,6 +73,7 @@ impl Options {
             }
             error.into()
         })?;
+        self.policy_hash.iter().try_for_each(|pinned| floor::check_pin(&policy, pinned))?;
 
         let entry_source = if self.entry == Entry::default() { "default" } else { "--entry" };
         let status = Status {
@@ -81,14 +85,20 @@ impl Options {
             context_directory: directories.context,
             workspace: directories.workspace.map(|workspace| workspace.real.clone()),
             policy: named.map(|_| policy.name().to_owned()),
+            policy_hash: Sourced::new(
+                policy.hash(),
+                if self.policy_hash.is_some() { "--policy-hash" } else { "its files" },
+            ),
+            floor: floor::status(&policy),
             timeout: tuning.timeout.clone(),
             code_timeout: tuning.code_timeout.clone(),
             context_length: tuning.window.clone(),
-            notes: Vec::new(),
+            notes: policy.floor().overrides.clone(),
         };
         Ok(Config {
             policy,
             tuning,
+            places,
             backend: backend.value,
             profile: profile.value.path,
             workspace_is_implied: directories.workspace_is_implied,
@@ -103,6 +113,12 @@ impl Config {
     /// The policy, anchored on this host.
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// What the policy was anchored in, with the floors.
+    #[doc(hidden)]
+    pub fn places(&self) -> &Places {
+        &self.places
     }
 
     /// The same, for a session that runs no server and must not take a port from one that does.
@@ -216,6 +232,12 @@ impl Config {
     }
 
     fn check_for_local(&self) -> Result<(), String> {
+        if let Some(refusal) = self.policy.floor().refusal(Feature::Local) {
+            let (source, cause) = (&self.status.backend.source, refusal.cause);
+            return Err(format!(
+                "{source}: `local` is ruled out by {cause}; use the sandbox backend"
+            ));
+        }
         match self.policy.decide(Access::Write, Target::folder(self.policy.workspace())).reason {
             Reason::Granted(_) => Ok(()),
             _ => Err(format!(

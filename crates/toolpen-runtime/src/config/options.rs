@@ -16,6 +16,8 @@ pub struct Options {
     pub backend: Option<Backend>,
     /// A shipped policy's name, or a file. `workspace` by default.
     pub policy: Option<String>,
+    /// The hash that the policy must have, as `toolpen policy show` prints it.
+    pub policy_hash: Option<String>,
     /// `$WORKSPACE`. By default the git root of where tools start, else that directory.
     pub workspace: Option<PathBuf>,
     /// Where tools start. By default the launch directory, or the workspace if that is elsewhere.

@@ -44,6 +44,10 @@ pub struct Status {
     pub workspace: Sourced<PathBuf>,
     /// The policy's name or file.
     pub policy: Sourced<String>,
+    /// The SHA-256 of the policy's files.
+    pub policy_hash: Sourced<String>,
+    /// The SHA-256 of the floor, if there is one. The source names its files.
+    pub floor: Sourced<Option<String>>,
     /// A command's default timeout, in seconds.
     pub timeout: Sourced<u64>,
     /// A script's timeout, in seconds.

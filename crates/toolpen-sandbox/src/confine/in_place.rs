@@ -29,9 +29,10 @@ pub(crate) fn check_restrictions(
 ) -> Result<(), SetupError> {
     let mut written = policy.restrictions().filter(|rule| rule.author == Author::User);
     let Some(rule) = written.find(|rule| lies_in_a_grant(rule, layout)) else { return Ok(()) };
+    let removal = if rule.is_from_floor() { "" } else { "remove the rule, or " };
     Err(Step::Masks.refused(
         format!("{rule} lies inside a grant, where it cannot be enforced without namespaces"),
-        format!("remove the rule, or grant less; or {}", no_namespaces.remedy),
+        format!("{removal}grant less; or {}", no_namespaces.remedy),
     ))
 }
 

@@ -116,13 +116,19 @@ pub(super) fn refusal(required: &[Gap], policy: &Policy) -> SetupError {
     let groups = by_cause(required);
     let causes = groups.iter().map(|group| format!("{}, since {}", list(group), group[0].cause));
     let remedies = groups.iter().map(|group| group[0].remedy.as_str());
-    Step::Guarantees.refused(
-        format!("this host lacks {}", causes.collect::<Vec<_>>().join("; and ")),
-        format!(
-            "{}; or accept the loss under `[sandbox] optional` (see `toolpen doctor`), with `optional = {:?}`",
-            remedies.collect::<Vec<_>>().join("; "),
+    let by_floor = required
+        .iter()
+        .find_map(|gap| Some((gap.guarantee, policy.floor().requires(gap.guarantee)?)));
+    let otherwise = match by_floor {
+        Some((guarantee, origin)) => format!("the floor requires `{guarantee}` ({origin})"),
+        None => format!(
+            "or accept the loss under `[sandbox] optional` (see `toolpen doctor`), with `optional = {:?}`",
             optional.map(|it| it.name()).collect::<Vec<_>>()
         ),
+    };
+    Step::Guarantees.refused(
+        format!("this host lacks {}", causes.collect::<Vec<_>>().join("; and ")),
+        format!("{}; {otherwise}", remedies.collect::<Vec<_>>().join("; ")),
     )
 }
 

@@ -117,6 +117,7 @@ impl<'a> Judge<'a> {
         };
         if let Some(top) = path.ancestors().skip(1).take_while(is_protected).last()
             && !self.is_denied(path)
+            && !self.policy.floor_refuses(access, self.target(path))
         {
             denial.remedy = self.policy.check(access, Target::folder(top)).err()?.remedy;
         }

@@ -1,6 +1,7 @@
 //! `toolpen audit`.
 
 mod timeline;
+mod unseen;
 
 use std::{
     path::{Path, PathBuf},
@@ -71,16 +72,19 @@ fn show(file: &Path, filter: &Filter, json: bool) -> Result<bool, Fatal> {
     let mut timeline = Timeline::default();
     let verdict = audit::read(file, None, |record| timeline.add(record))?;
     let total = timeline.events.len();
+    let unseen = unseen::blind_spots(&timeline.start, &timeline.events);
     timeline.events.retain(|event| filter.keeps(event));
     if json {
         let mut all = describe(file, &verdict);
         (all["session"], all["events"]) = (timeline.start, timeline.events.into());
+        all["unseen"] = unseen.into();
         say_json(&all);
     } else {
         say(&format!("{}\n{}", file.display(), timeline.render()));
         if timeline.events.len() < total {
             say(&format!("{} of {total} events match.", timeline.events.len()));
         }
+        say(&format!("The log cannot have seen:\n- {}\n", unseen.join("\n- ")));
         say(&summarize(&verdict));
     }
     Ok(verdict.status != Ending::Broken)

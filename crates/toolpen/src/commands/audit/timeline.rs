@@ -94,6 +94,18 @@ impl Timeline {
             ),
             format!("policy {}, hash {}", said("policy"), said("policy_hash")),
         ];
+        if self.start["uid"].is_u64() {
+            lines.push(format!(
+                "user {} (uid {}), host {}",
+                said("user"),
+                self.start["uid"],
+                said("host")
+            ));
+        }
+        if let floor @ Value::Object(_) = &self.start["floor"] {
+            let files: Vec<_> = items(&floor["files"]).map(one_line).collect();
+            lines.push(format!("floor {}, hash {}", files.join(", "), one_line(&floor["hash"])));
+        }
         let missing = self.start["missing"].as_object().into_iter().flat_map(Map::keys);
         let missing: Vec<_> = missing.map(|name| escape(name)).collect();
         if !missing.is_empty() {
