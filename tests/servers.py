@@ -15,13 +15,23 @@ def note(**request):
         print(json.dumps(request), file=log)
 
 
+def body_of(request):
+    """Yields the pieces of a request's body as they arrive."""
+    if request.headers.get("Transfer-Encoding") != "chunked":
+        yield request.rfile.read(int(request.headers.get("Content-Length", 0)))
+        return
+    while size := int(request.rfile.readline(), 16):
+        yield request.rfile.read(size + 2)[:-2]
+    request.rfile.readline()
+
+
 class Web(http.server.BaseHTTPRequestHandler):
     """Answers `page of ADDRESS`, and then the request's own body."""
 
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = b"".join(body_of(self))
         note(line=self.requestline, headers=dict(self.headers))
         page = f"page of {ADDRESS}\n".encode() + body
         self.send_response(200)
@@ -29,7 +39,7 @@ class Web(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(page)
 
-    do_POST = do_GET
+    do_POST = do_DELETE = do_GET
 
     def do_CONNECT(self):
         """As an upstream proxy, it is itself the server at the tunnel's end."""

@@ -9,6 +9,7 @@ from hosts import WITHOUT_NAMESPACES
 from netns import OTHER_PUBLIC, PUBLIC
 
 CURL = "curl -sS -m 30"
+DIRECT = f"{CURL} --noproxy '*'"
 PAGE = f"page of {PUBLIC}"
 UPSTREAM = "127.0.0.2"
 # Run inside: `ask(bytes)` sends them to the proxy, and returns the first line of its answer.
@@ -48,17 +49,64 @@ def test_only_the_named_hosts_and_ports_are_reached(host, net, curl):
     assert OTHER_PUBLIC in host.sh(f"{curl} other.example.net", "--policy", "online").stdout
 
 
-def test_a_program_that_ignores_the_proxy_reaches_nothing_dns_included(host, net):
+def test_a_program_that_ignores_the_proxy_meets_the_same_rules(host, net):
+    pages, others = net.serve("web", PUBLIC, 80), net.serve("web", OTHER_PUBLIC, 80)
+    unlisted_port, local = net.serve("web", PUBLIC, 81), net.serve("web", "127.0.0.1", 80)
+    net.serve("dns", "127.0.0.1", 53, "127.0.0.1")
+    pen = host.session(*host.allowing("files.example.com:80", "back.example.com", f"{PUBLIC}:80"))
+    for allowed in ["files.example.com", PUBLIC]:
+        result = pen.terminal(f"{DIRECT} {allowed}")
+        assert (result["output"], targets(result)) == (PAGE, [])
+    for refused in ["files.example.com:81", f"{PUBLIC}:81", "back.example.com:80", OTHER_PUBLIC]:
+        result = pen.terminal(f"{DIRECT} {refused}")
+        assert result["exit_code"] != 0 and targets(result) == [refused]
+    assert (len(pages()), others(), unlisted_port(), local()) == (2, [], [], [])
+    pen.close()
+    first, *_ = host.audit("connect")
+    assert (first["via"], first["target"]) == ("direct", "files.example.com:80")
+    assert host.audit("disconnect")[0]["address"] == PUBLIC
+
+
+def test_a_refused_name_is_looked_up_nowhere(host, net):
     pages, lookups = net.serve("web", PUBLIC, 80), net.serve("dns", "127.0.0.1", 53, PUBLIC)
-    direct = f"{CURL} --noproxy '*' unlisted.example.com; {CURL} --noproxy '*' {PUBLIC}"
-    result = host.call("terminal", *host.allowing(PUBLIC), command=direct)
-    assert ["did not use" in it["rule"] for it in result["blocked"]] == [True]
-    result = host.call("terminal", *host.allowing(PUBLIC), command=f"{CURL} --noproxy '*' {PUBLIC}")
-    assert targets(result) == [PUBLIC]
-    host.sh(f"{CURL} unlisted.example.com", *host.allowing(PUBLIC))
+    pen = host.session(*host.allowing("listed.example.com"))
+    for command, target in [(CURL, "unlisted.example.com:80"), (DIRECT, "unlisted.example.com")]:
+        assert targets(pen.terminal(f"{command} unlisted.example.com")) == [target]
+    assert pen.terminal("getent hosts listed.example.com")["output"].startswith("198.18.")
     assert (pages(), lookups()) == ([], [])
-    assert host.sh(direct, *host.policy('[network]\nmode = "host"')).stdout.count(PAGE) == 2
-    assert lookups()
+    assert pen.terminal(f"{DIRECT} listed.example.com")["output"] == PAGE
+    assert lookups() == [{"answer": PUBLIC}]
+    pen.close()
+    assert "unlisted.example.com:443" in host.toolpen("policy", "suggest").stdout
+
+
+def test_a_server_inside_keeps_its_port_beside_an_allowed_hosts(host, net):
+    net.serve("web", PUBLIC, 8080)
+    host.write("index.html", "from inside")
+    pen = host.session("--policy", "online")
+    pen.terminal("python3 -m http.server 8080", background=True)
+    assert pen.terminal(f"until {DIRECT} localhost:8080; do sleep 0.02; done")["exit_code"] == 0
+    assert pen.terminal(f"{DIRECT} $(hostname):8080")["output"] == "from inside"
+    assert pen.terminal(f"{DIRECT} files.example.com:8080")["output"] == PAGE
+
+
+@pytest.mark.parametrize("method", ["GET", "DELETE", "POST"])
+def test_a_chunked_body_arrives_with_any_method(host, net, method):
+    net.serve("web", PUBLIC, 80)
+    command = f"echo sent | {CURL} -X {method} -T - -H Expect: files.example.com"
+    assert host.sh(command, *host.allowing("files.example.com")).stdout == f"{PAGE}\nsent\n"
+
+
+def test_the_hosts_proxy_variables_are_read_as_curl_and_go_read_them(host, net):
+    upstream = net.serve("web", UPSTREAM, 3128)
+    net.serve("web", PUBLIC, 80)
+    host.env |= {"HTTP_PROXY": "", "http_proxy": rf"http://CORP\me:made-up@{UPSTREAM}:3128"}
+    host.env["no_proxy"] = "*.example.org,files.example.com:443,<local>"
+    run = host.sh(f"{CURL} files.example.com a.b.example.org", "--policy", "online")
+    assert run.stdout.splitlines() == [f"page of {UPSTREAM}", PAGE]
+    assert '["<local>"] in NO_PROXY' in run.stderr
+    [request] = upstream()
+    assert "Basic " + base64.b64encode(rb"CORP\me:made-up").decode() in request["headers"].values()
 
 
 def test_a_name_is_resolved_once_and_that_address_is_used(host, net):
@@ -218,13 +266,17 @@ def test_ports_are_joined_both_ways(host, net, mode, address):
     assert net.run("curl", "localhost:3000").returncode == 7
 
 
-def test_a_port_in_use_is_named_at_the_start(host, net):
-    flags = host.policy("[network]\npublish = [3000]")
-    assert host.sh("true", *flags).returncode == 0
+def test_a_port_in_use_is_left_out_with_a_warning(host, net):
+    flags = host.policy("[network]\npublish = [3000, 3001]")
+    assert host.sh("true", *flags).stderr == ""
     net.serve("web", "127.0.0.1", 3000)
-    run = host.sh("touch ran", *flags)
-    assert run.returncode == 125 and "policy.toml:4: cannot publish port 3000" in run.stderr
-    assert not (host.workspace / "ran").exists()
+    run = host.sh("true", *flags)
+    assert run.returncode == 0 and "policy.toml:4: port 3000 is in use" in run.stderr
+    host.write("index.html", "from inside")
+    pen = host.session(*flags)
+    assert "port 3000 is in use" in pen.terminal("true")["_warning"]
+    pen.terminal("python3 -m http.server 3001", background=True)
+    eventually(lambda: net.run("curl", "-s", "localhost:3001").stdout == "from inside")
     assert host.toolpen(*flags, "expand", "hello").stdout == "hello\n"
 
 

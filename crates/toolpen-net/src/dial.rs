@@ -9,6 +9,7 @@ use std::{
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use hyper::header::HeaderValue;
+use parking_lot::RwLock;
 use tokio::{
     net::{TcpStream, lookup_host},
     time::{sleep, timeout},
@@ -20,6 +21,7 @@ use toolpen_policy::{
 
 use crate::{
     ConnectionObserver, Route, Upstream,
+    direct::StandIns,
     observer::{Meter, MeteredStream},
     upstream,
 };
@@ -61,8 +63,9 @@ pub(crate) enum Peer {
 
 /// Makes the connections that a policy allows.
 pub struct Dialer {
-    network: Network,
+    network: RwLock<Arc<Network>>,
     upstream: Upstream,
+    pub(crate) stand_ins: StandIns,
     pub(crate) observer: Arc<dyn ConnectionObserver>,
     is_dry: bool,
 }
@@ -70,7 +73,17 @@ pub struct Dialer {
 impl Dialer {
     /// Through the proxy that this process's variables name, if any.
     pub fn new(network: Network, observer: Arc<dyn ConnectionObserver>) -> Self {
-        Self { network, upstream: Upstream::of_host(), observer, is_dry: false }
+        let (upstream, stand_ins) = (Upstream::of_host(), StandIns::default());
+        Self { network: Arc::new(network).into(), upstream, stand_ins, observer, is_dry: false }
+    }
+
+    /// Judges by `network` from now on. Connections that are open stay so.
+    pub fn set_network(&self, network: Network) {
+        *self.network.write() = Arc::new(network);
+    }
+
+    pub(crate) fn network(&self) -> Arc<Network> {
+        Arc::clone(&self.network.read())
     }
 
     /// Judges hosts and tells the observer, but looks nothing up and connects to nothing.
@@ -85,7 +98,7 @@ impl Dialer {
         to: &Endpoint,
         kind: ConnectionKind,
     ) -> Result<(MeteredStream, Peer), DialError> {
-        self.network.check(to).inspect_err(|denial| self.observer.refused(route, denial))?;
+        self.network().check(to).inspect_err(|denial| self.observer.refused(route, denial))?;
         let mut meter = Meter::open(&self.observer, route, to).map_err(DialError::Failed)?;
         let late = |_| Err(failed(to, format_args!("no answer in {} s", TIME_LIMIT.as_secs())));
         match timeout(TIME_LIMIT, self.connect(to, kind)).await.unwrap_or_else(late) {
@@ -112,7 +125,7 @@ impl Dialer {
             return Err(failed(to, "this is a dry run"));
         }
         if let Some(proxy) = self.upstream.proxy_for(to, kind) {
-            let through = upstream::connect(&proxy, to, kind).await;
+            let through = upstream::connect(proxy, to, kind).await;
             let (stream, peer) = through.map_err(|why| failed(to, why))?;
             return Ok((stream, peer, None));
         }
@@ -134,7 +147,7 @@ impl Dialer {
     fn permitted(&self, to: &Endpoint, mut found: Vec<IpAddr>) -> Result<Vec<IpAddr>, Denial> {
         let mut refusal = None;
         found.retain(|address| {
-            let verdict = self.network.check_address(to, *address);
+            let verdict = self.network().check_address(to, *address);
             verdict.map_err(|denial| refusal.get_or_insert(denial)).is_ok()
         });
         refusal.filter(|_| found.is_empty()).map_or(Ok(found), Err)
@@ -163,5 +176,58 @@ pub(crate) async fn first_to_answer(addresses: &[IpAddr], port: u16) -> io::Resu
             },
             () = sleep(HEAD_START), if waiting.peek().is_some() => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::testing::{dry_dialer, endpoint};
+
+    #[tokio::test]
+    async fn a_host_is_judged_first_and_an_allowed_one_is_logged_even_if_it_fails() {
+        let (dialer, events) = dry_dialer(&["a.example:443"]);
+        let dial =
+            async |to| dialer.dial(Route::Proxy, &endpoint(to), ConnectionKind::Tunnel).await;
+        assert!(matches!(dial("a.example:80").await, Err(DialError::Refused(_))));
+        assert_eq!(events.take(), ["Proxy refused a.example:80"]);
+        assert!(matches!(dial("a.example:443").await, Err(DialError::Failed(_))));
+        assert_eq!(events.take(), ["Proxy opening a.example:443", "Proxy closed 0/0"]);
+    }
+
+    #[tokio::test]
+    async fn new_rules_hold_from_the_next_connection_on() {
+        let ((dialer, _), (wider, _)) = (dry_dialer(&[]), dry_dialer(&["a.example"]));
+        let to = endpoint("a.example");
+        let dial = async || dialer.dial(Route::Proxy, &to, ConnectionKind::Tunnel).await;
+        assert!(matches!(dial().await, Err(DialError::Refused(_))));
+        dialer.set_network(Network::clone(&wider.network()));
+        assert!(matches!(dial().await, Err(DialError::Failed(_))));
+    }
+
+    #[test]
+    fn a_name_keeps_only_its_permitted_addresses_and_is_refused_if_it_has_none() {
+        let (dialer, _) = dry_dialer(&["a.example", "10.1.0.0/16"]);
+        let list = |text: &str| Vec::from_iter(text.split(' ').map(|it| it.parse().unwrap()));
+        let permitted = |found| dialer.permitted(&endpoint("a.example"), list(found));
+        let mixed = permitted("127.0.0.1 10.1.0.1 10.2.0.1 203.0.113.1 fe80::1");
+        assert_eq!(mixed.unwrap(), list("10.1.0.1 203.0.113.1"));
+        assert!(permitted("10.2.0.1 ::1").unwrap_err().rule.contains("private address 10.2.0.1"));
+    }
+
+    #[tokio::test]
+    async fn an_address_that_refuses_gives_way_to_the_next() {
+        let server = TcpListener::bind("127.77.0.2:0").await.unwrap();
+        let listening = server.local_addr().unwrap();
+        // Bound and not listening, so that no other program can be there.
+        let closed = tokio::net::TcpSocket::new_v4().unwrap();
+        closed.bind(([127, 77, 0, 1], listening.port()).into()).unwrap();
+        let addresses = [closed.local_addr().unwrap().ip(), listening.ip()];
+        let stream = first_to_answer(&addresses, listening.port()).await.unwrap();
+        assert_eq!(stream.peer_addr().unwrap(), listening);
+        let error = first_to_answer(&addresses[..1], listening.port()).await.unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionRefused);
     }
 }

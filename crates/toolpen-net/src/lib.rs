@@ -1,19 +1,24 @@
 //! The host's side of a sandbox's network.
 //!
 //! Every connection that leaves goes through one [`Dialer`], which asks the policy, and tells a
-//! [`ConnectionObserver`]. [`Proxy`] serves HTTP and CONNECT on it, and [`forward`] joins a port to a port.
-//! [`Fetcher`] gets the pages that a message names with `@url`.
+//! [`ConnectionObserver`]. [`Proxy`] serves HTTP and CONNECT on it. [`serve_dns`] and [`serve_direct`]
+//! serve the programs that ignore the proxy, and [`forward`] joins a port to a port. [`Fetcher`]
+//! gets the pages that a message names with `@url`.
 #![forbid(unsafe_code)]
 
 mod dial;
+mod direct;
 mod fetch;
 mod observer;
 mod ports;
 mod proxy;
 mod relay;
+#[cfg(test)]
+mod testing;
 mod upstream;
 
 pub use dial::{DialError, Dialer};
+pub use direct::{redirect, serve_direct, serve_dns};
 pub use fetch::Fetcher;
 pub use observer::{ConnectionObserver, Route, Traffic};
 pub use ports::{forward, publish};

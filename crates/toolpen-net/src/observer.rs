@@ -22,6 +22,10 @@ use toolpen_policy::{Denial, network::Endpoint};
 pub enum Route {
     /// A command asked the proxy.
     Proxy,
+    /// A command asked the sandbox's resolver for a name.
+    Dns,
+    /// A command connected to a host without asking the proxy.
+    Direct,
     /// A command connected to one of `host_ports`.
     HostPort,
     /// The host connected to a port in `publish`.

@@ -26,13 +26,16 @@ const BACK_OFF: Duration = Duration::from_millis(50);
 /// Joins each connection to `inside` with one to `port` on the host's loopback.
 pub async fn forward(inside: TcpListener, port: u16, dialer: Arc<Dialer>) {
     loop {
-        let (client, dialer) = (accept(&inside).await, Arc::clone(&dialer));
-        tokio::spawn(async move {
-            match dialer.dial(Route::HostPort, &localhost(port), ConnectionKind::Tunnel).await {
-                Ok((link, _)) => relay(&client, &link).await,
-                Err(_) => reset(&client),
-            }
-        });
+        let client = accept(&inside).await;
+        tokio::spawn(join(client, Route::HostPort, localhost(port), Arc::clone(&dialer)));
+    }
+}
+
+/// Carries `client` to `to`, or resets it if that is refused or cannot be reached.
+pub(crate) async fn join(client: TcpStream, route: Route, to: Endpoint, dialer: Arc<Dialer>) {
+    match dialer.dial(route, &to, ConnectionKind::Tunnel).await {
+        Ok((link, _)) => relay(&client, &link).await,
+        Err(_) => reset(&client),
     }
 }
 

@@ -33,16 +33,17 @@ use crate::{
 const HEAD_TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// They describe one connection, and so are not passed on.
-const HOP_BY_HOP: [&str; 8] = [
+const HOP_BY_HOP: [&str; 7] = [
     "connection",
     "keep-alive",
     "proxy-authenticate",
     "proxy-authorization",
     "proxy-connection",
     "te",
-    "transfer-encoding",
     "upgrade",
 ];
+/// They say where the body ends. Without them, hyper would send a GET on with no body at all.
+const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
 
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
@@ -86,7 +87,8 @@ impl Proxy {
             return reply;
         }
         let (to, kind) = match destination(request.method(), request.uri()) {
-            Ok(found) => found,
+            // A program may have looked the name up before it asked.
+            Ok((to, kind)) => (self.dialer.stand_ins.reveal(to), kind),
             Err(why) => return refusal(StatusCode::BAD_REQUEST, &why),
         };
         match self.dialer.dial(Route::Proxy, &to, kind).await {
@@ -167,9 +169,11 @@ fn drop_hop_by_hop(headers: &mut HeaderMap) {
     }
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
     let listed: Vec<_> =
-        listed.flat_map(|it| it.split(',')).map(|it| it.trim().to_owned()).collect();
+        listed.flat_map(|it| it.split(',')).map(|it| it.trim().to_ascii_lowercase()).collect();
     for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {
-        headers.remove(name);
+        if !FRAMING.contains(&name) {
+            headers.remove(name);
+        }
     }
 }
 
@@ -185,4 +189,53 @@ fn refusal(status: StatusCode, why: &str) -> Reply {
         reply.extensions_mut().insert(phrase);
     }
     reply
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_destination_is_the_host_of_the_request_line() {
+        for (method, url, expected) in [
+            ("CONNECT", "A.example:22", Some("a.example:22")),
+            ("GET", "http://a.example/b.example", Some("a.example:80")),
+            ("GET", "http://b.example:1@a.example:81/", Some("a.example:81")),
+            ("POST", "http://0x7f.1/", Some("127.0.0.1:80")),
+            ("GET", "/a.example", None),
+            ("GET", "a.example:80", None),
+            ("GET", "https://a.example/", None),
+            ("CONNECT", "http://a.example/", None),
+            ("CONNECT", "a.example:0", None),
+        ] {
+            let found = destination(&method.parse().unwrap(), &url.parse().unwrap());
+            assert_eq!(found.ok().map(|(to, _)| to.to_string()).as_deref(), expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn one_header_that_frames_the_body_is_passed_on_and_none_about_the_connection() {
+        for (given, kept) in [
+            ("connection:X-Hop,close x-hop:1 x-kept:1 proxy-authorization:a", "x-kept"),
+            ("transfer-encoding:chunked content-length:5", "transfer-encoding"),
+            ("transfer-encoding:chunked connection:Transfer-Encoding", "transfer-encoding"),
+            ("content-length:5 connection:Content-Length", "content-length"),
+        ] {
+            let pairs = given.split(' ').filter_map(|it| it.split_once(':'));
+            let mut headers: HeaderMap = pairs
+                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+                .collect();
+            drop_hop_by_hop(&mut headers);
+            assert_eq!(Vec::from_iter(headers.keys()), [kept], "{given}");
+        }
+    }
+
+    #[test]
+    fn a_reason_cannot_break_out_of_the_status_line() {
+        let reply = refusal(StatusCode::FORBIDDEN, "a\r\nX: \u{1b}b");
+        assert_eq!(
+            reply.extensions().get::<ReasonPhrase>().unwrap().as_bytes(),
+            b"toolpen: a  X:  b"
+        );
+    }
 }

@@ -123,7 +123,10 @@ impl fmt::Display for Cause {
                 AddressClass::of(address.to_canonical())
             ),
             Self::BypassedProxy(mode) => {
-                write!(out, "{mode}: the only way out is the proxy, which this program did not use")
+                write!(
+                    out,
+                    "{mode}: this connection needs the proxy, which this program did not use"
+                )
             }
             Self::Floor { setting, origin } => write!(out, "the floor's {setting} ({origin})"),
         }

@@ -74,7 +74,8 @@ impl Channel {
     pub(crate) async fn open(setup: &mut Setup) -> Result<(Self, Plan), Error> {
         let (channel, network) = Self::open_quietly(setup).await?;
         if setup.confined {
-            let warnings = setup.findings.warnings(&setup.policy, false);
+            let mut warnings = setup.findings.warnings(&setup.policy, false);
+            warnings.extend_from_slice(&network.warnings);
             warnings.iter().for_each(|warning| warn_once(warning));
             channel.calls.lock().backlog.reports.extend(warnings);
         }

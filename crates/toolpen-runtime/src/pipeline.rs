@@ -17,7 +17,7 @@ use crate::{
     TodoList,
     audit::{LoggedCall, Outcome},
     channel::{Backlog, Channel, Event},
-    network::{ConnectionFailure, Recorder, UrlScope, fetch_pages},
+    network::{ConnectionFailure, Recorder, UrlScope, drop_guesses, fetch_pages},
 };
 
 /// Calls that run at once. Further ones wait their turn.
@@ -251,7 +251,9 @@ fn add_failures(
     find: impl FnOnce(&[&str]) -> Vec<ConnectionFailure>,
 ) {
     let said = |key| reply.result.get(key).and_then(Value::as_str).unwrap_or_default();
-    for failure in find(&[source, said("output"), said("error")]) {
+    let failures = find(&[source, said("output"), said("error")]);
+    drop_guesses(&mut reply.result, &failures);
+    for failure in failures {
         match failure {
             ConnectionFailure::Refused(denial) => add_blocked(&mut reply.result, &denial),
             ConnectionFailure::Failed(why) => reply.warnings.push(why),

@@ -12,6 +12,7 @@ use crate::{
     Config, Error,
     audit::{Opening, Outcome},
     network::{ConnectionFailure, Plan, Recorder},
+    warn::warn_once,
 };
 
 const TOOL: &str = "run";
@@ -24,6 +25,7 @@ impl Config {
         let mut setup = self.setup()?;
         let folder = self.audit_folder()?;
         let (running, plan) = prepare(&mut setup, command)?;
+        plan.warnings.iter().for_each(|warning| warn_once(warning));
 
         // Opened after the fork, so that no process of the sandbox ever holds it.
         let policy_hash = self.policy.hash();

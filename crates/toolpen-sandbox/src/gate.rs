@@ -15,11 +15,44 @@ use std::{
 
 use rustix::net::{
     AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recv, recvmsg, sendmsg, socket_with,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, netlink, recv, recvmsg, sendmsg,
+    socket_with,
 };
 
-const IPV4: u8 = 4;
-const IPV6: u8 = 6;
+/// A socket that the host can ask for.
+#[derive(Clone, Copy)]
+pub enum SocketKind {
+    /// TCP over IPv4.
+    Tcp4,
+    /// TCP over IPv6.
+    Tcp6,
+    /// UDP over IPv4.
+    Udp4,
+    /// Netlink, to change the routing table.
+    Routes,
+    /// Netlink, to change the nftables rules.
+    Netfilter,
+}
+
+impl SocketKind {
+    const ALL: [Self; 5] = [Self::Tcp4, Self::Tcp6, Self::Udp4, Self::Routes, Self::Netfilter];
+
+    /// TCP, in the family of `address`.
+    pub fn tcp_for(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::Tcp4 } else { Self::Tcp6 }
+    }
+
+    fn open(self) -> Option<OwnedFd> {
+        let (family, kind, protocol) = match self {
+            Self::Tcp4 => (AddressFamily::INET, SocketType::STREAM, None),
+            Self::Tcp6 => (AddressFamily::INET6, SocketType::STREAM, None),
+            Self::Udp4 => (AddressFamily::INET, SocketType::DGRAM, None),
+            Self::Routes => (AddressFamily::NETLINK, SocketType::RAW, None),
+            Self::Netfilter => (AddressFamily::NETLINK, SocketType::RAW, Some(netlink::NETFILTER)),
+        };
+        socket_with(family, kind, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, protocol).ok()
+    }
+}
 
 /// The host's end.
 pub struct Gate(UnixStream);
@@ -30,13 +63,13 @@ impl Gate {
         UnixStream::pair().map(|(ours, theirs)| (Self(ours), theirs.into()))
     }
 
-    /// Asks for a TCP socket of the family of `address`. What is asked before a launch is answered
-    /// during it, and so does not wait for the keeper's scan.
-    pub fn ask(&self, address: IpAddr) -> io::Result<()> {
-        (&self.0).write_all(&[if address.is_ipv4() { IPV4 } else { IPV6 }])
+    /// Asks for a socket. What is asked before a launch is answered during it, and so
+    /// does not wait for the keeper's scan.
+    pub fn ask(&self, kind: SocketKind) -> io::Result<()> {
+        (&self.0).write_all(&[kind as u8])
     }
 
-    /// Waits for the next answer: a non-blocking socket, or none if the family is missing.
+    /// Waits for the next answer: a non-blocking socket, or none if the kernel has no such kind.
     pub fn take(&self) -> io::Result<Option<OwnedFd>> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let (mut byte, mut control) = ([0], RecvAncillaryBuffer::new(&mut space));
@@ -62,10 +95,9 @@ pub(crate) fn answer(gate: BorrowedFd) -> bool {
     }
 }
 
-fn send_socket(gate: BorrowedFd, family: u8) -> io::Result<()> {
-    let family = if family == IPV4 { AddressFamily::INET } else { AddressFamily::INET6 };
-    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-    let socket = socket_with(family, SocketType::STREAM, flags, None).ok();
+fn send_socket(gate: BorrowedFd, asked: u8) -> io::Result<()> {
+    let kind = SocketKind::ALL.into_iter().find(|kind| *kind as u8 == asked);
+    let socket = kind.and_then(SocketKind::open);
     let sockets = Vec::from_iter(socket.as_ref().map(AsFd::as_fd));
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);

@@ -152,6 +152,7 @@ impl Sandbox {
         let layout = Layout::plan(policy, state, terminal)?;
         confine::enter_namespaces(policy.network().mode())?;
         let root = Root::build(&layout, policy.home()).during(Step::Root)?;
+        root.cover_resolver_files(policy).during(Step::Root)?;
         let mask_files = MaskFiles::create(&root.dev, state).during(Step::Root)?;
         Ok(Self { layout, mounts: Some((root, mask_files)) })
     }

@@ -28,11 +28,12 @@ use toolpen_protocol::frame;
 
 pub use cache_folder::{CacheFolder, folder_name_for};
 pub use error::{SetupError, Step};
-pub use gate::Gate;
+pub use gate::{Gate, SocketKind};
 pub use guarantees::{Findings, Gap};
 pub use injected::{InjectedFile, InjectedFiles};
 pub use keeper::{Keeper, SECRETS_FILE};
 pub use launch::{Inside, Spec, launch};
 pub use limits::{Watchdog, has_process_ceiling};
 pub use mechanism::Mechanism;
+pub use root::resolver_files;
 pub use run::{Ending, Program, Running};

@@ -5,6 +5,8 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
+use ipnet::Ipv4Net;
+
 /// Where clouds hand out a machine's credentials.
 #[doc(hidden)]
 pub const METADATA: [IpAddr; 9] = [
@@ -20,6 +22,39 @@ pub const METADATA: [IpAddr; 9] = [
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23)),
     IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
 ];
+
+const NOT_PUBLIC_V4: [(Ipv4Net, AddressClass); 10] = [
+    (block(0, 0, 8), AddressClass::Loopback),
+    (block(127, 0, 8), AddressClass::Loopback),
+    (block(10, 0, 8), AddressClass::Private),
+    (block(172, 16, 12), AddressClass::Private),
+    (block(192, 168, 16), AddressClass::Private),
+    // Carriers' and overlay networks.
+    (block(100, 64, 10), AddressClass::Private),
+    // The range for benchmarks, which VPNs borrow.
+    (block(198, 18, 15), AddressClass::Private),
+    (block(169, 254, 16), AddressClass::LinkLocal),
+    // The IETF's protocol assignments.
+    (block(192, 0, 24), AddressClass::Reserved),
+    (block(224, 0, 3), AddressClass::Reserved),
+];
+
+const fn block(first: u8, second: u8, prefix: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(Ipv4Addr::new(first, second, 0, 0), prefix)
+}
+
+/// The public addresses in `range`, as few ranges.
+pub(super) fn public_parts(range: Ipv4Net) -> Vec<Ipv4Net> {
+    let splits_it = |other: Ipv4Net| other != range && range.contains(&other);
+    let is_mixed = NOT_PUBLIC_V4.iter().any(|(block, _)| splits_it(*block))
+        || METADATA.iter().any(|it| matches!(it, IpAddr::V4(it) if splits_it((*it).into())));
+    if is_mixed {
+        let halves = range.subnets(range.prefix_len() + 1).into_iter().flatten();
+        return halves.flat_map(public_parts).collect();
+    }
+    let is_public = AddressClass::of(range.network().into()) == AddressClass::Public;
+    Vec::from_iter(is_public.then_some(range))
+}
 
 /// What kind of place an address is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -50,15 +85,8 @@ impl AddressClass {
     }
 
     fn of_v4(address: Ipv4Addr) -> Self {
-        match address.octets() {
-            [0 | 127, ..] => Self::Loopback,
-            [10, ..] | [172, 16..32, ..] | [192, 168, ..] => Self::Private,
-            // Carriers' and overlay networks, and the range for benchmarks, which VPNs borrow.
-            [100, 64..128, ..] | [198, 18..20, ..] => Self::Private,
-            [169, 254, ..] => Self::LinkLocal,
-            [192, 0, 0, _] | [224..=255, ..] => Self::Reserved,
-            _ => Self::Public,
-        }
+        let block = NOT_PUBLIC_V4.iter().find(|(block, _)| block.contains(&address));
+        block.map_or(Self::Public, |(_, class)| *class)
     }
 
     fn of_v6(address: Ipv6Addr) -> Self {
@@ -71,8 +99,12 @@ impl AddressClass {
             [0, 0, 0, 0, 0, 0xffff, high, low]
             | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
             | [0x2002, high, low, ..] => carried(high, low),
-            // Teredo, which tunnels to wherever the address says.
-            [0x2001, 0, ..] => Self::Reserved,
+            // The range for benchmarks.
+            [0x2001, 2, 0, ..] => Self::Private,
+            // AMT and AS112, which are on the internet in IPv4 too.
+            [0x2001, 3, ..] | [0x2001, 4, 0x112, ..] => Self::Public,
+            // The IETF's other assignments, such as Teredo, which tunnels to wherever it is told.
+            [0x2001, 0..0x200, ..] => Self::Reserved,
             [0x2000..0x4000, ..] => Self::Public,
             [0xfc00..0xfe00 | 0xfec0..0xff00, ..] | [0x64, 0xff9b, 1, ..] => Self::Private,
             [0xfe80..0xfec0, ..] => Self::LinkLocal,

@@ -13,6 +13,7 @@ mod tests;
 
 use std::{fmt, net::IpAddr};
 
+use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ceiling::CeilingTable;
@@ -140,18 +141,48 @@ impl Network {
         } else if self.mode == NetworkMode::Host || self.rule_for(to).is_some() {
             return None;
         }
-        let cause = match guarded_class(&to.host) {
-            _ if to.host.is_loopback() => {
-                if self.host_ports.iter().any(|port| port.number == to.port) {
-                    return None;
-                }
-                Cause::UnlistedHostPort
-            }
+        let cause = if !to.host.is_loopback() {
+            self.why_unlisted(&to.host)
+        } else if self.host_ports.iter().any(|port| port.number == to.port) {
+            return None;
+        } else {
+            Cause::UnlistedHostPort
+        };
+        Some(refuse(to, cause, self.remedy(to)))
+    }
+
+    /// Whether `allow` names a host on any port, as when a program looks its name up. Each
+    /// connection to it must still pass [`Network::check`].
+    #[doc(hidden)]
+    pub fn check_host(&self, host: &Host) -> Result<(), Denial> {
+        if let Some(ceiling) = self.ceiling_against_host(Some(&host.to_string())) {
+            return Err(ceiling.refuse(host).into());
+        }
+        if self.mode == NetworkMode::Host || self.allow.iter().any(|rule| rule.covers_host(host)) {
+            return Ok(());
+        }
+        let entry = Addition::Host(host.to_string(), guarded_class(host));
+        let remedy = self.add(self.mode_setting().mode != NetworkMode::Allowlist, entry);
+        Err(refuse(host, self.why_unlisted(host), remedy).into())
+    }
+
+    /// The IPv4 addresses that `allow` covers on some port, as a command may give them.
+    #[doc(hidden)]
+    pub fn allowed_ipv4_ranges(&self) -> Vec<Ipv4Net> {
+        let ranges = self.allow.iter().flat_map(|rule| match rule.hosts {
+            Hosts::Public => address::public_parts(Ipv4Net::default()),
+            Hosts::Range(IpNet::V4(range)) => vec![range],
+            _ => Vec::new(),
+        });
+        ranges.collect()
+    }
+
+    fn why_unlisted(&self, host: &Host) -> Cause {
+        match guarded_class(host) {
             _ if self.mode == NetworkMode::None => Cause::NoNetwork(self.mode_setting()),
             Some(class) => Cause::UnlistedAddress(self.mode_setting(), class),
             None => Cause::UnlistedHost(self.mode_setting()),
-        };
-        Some(refuse(to, cause, self.remedy(to)))
+        }
     }
 
     /// Judges an address that the name in `to`, which has passed [`Network::check`], resolves to.
@@ -173,6 +204,10 @@ impl Network {
             return ceiling.refuse(host.unwrap_or("the network")).into();
         }
         let (cause, remedy) = if self.mode == NetworkMode::Allowlist {
+            let named = host.and_then(|it| it.parse().ok());
+            if let Some(Err(unlisted)) = named.map(|it| self.check_host(&it)) {
+                return unlisted;
+            }
             let place = (!self.has_ceiling()).then(|| self.place.clone());
             (Cause::BypassedProxy(self.mode_setting()), Remedy::UseProxy { place })
         } else {

@@ -61,7 +61,12 @@ impl HostRule {
 
     /// Whether it names `to`. What a name resolves to is judged separately.
     pub fn covers(&self, to: &Endpoint) -> bool {
-        let covers_host = match (&self.hosts, &to.host) {
+        self.covers_host(&to.host) && self.port.is_none_or(|port| port == to.port)
+    }
+
+    /// Whether it names `host`, on whatever port.
+    pub(super) fn covers_host(&self, host: &Host) -> bool {
+        match (&self.hosts, host) {
             (_, host) if host.is_loopback() => false,
             (Hosts::Public, Host::Name(_)) => true,
             (Hosts::Public, Host::Address(it)) => AddressClass::of(*it) == AddressClass::Public,
@@ -71,8 +76,7 @@ impl HostRule {
             }
             (Hosts::Range(range), Host::Address(address)) => range.contains(address),
             _ => false,
-        };
-        covers_host && self.port.is_none_or(|port| port == to.port)
+        }
     }
 }
 

@@ -27,6 +27,12 @@ fn addresses_have_their_class_in_every_spelling() {
         (Loopback, "::1 [::1] :: ::ffff:127.0.0.1 [::ffff:7f00:1] 64:ff9b::7f00:1 2002:7f00:1::"),
         (Private, "10.0.0.1 172.16.0.0 172.31.255.255 192.168.1.1 100.64.0.1 198.19.0.1 0xa000001"),
         (Private, "fc00::1 fdff::1 fec0::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:c0a8:101::1"),
+        (Private, "198.18.0.1 2001:2::1 2001:2:0:ffff::1 64:ff9b:1::1 64:ff9b::c612:1"),
+        (
+            Reserved,
+            "192.0.0.9 2001:1::1 2001:2:1::1 2001:10::1 2001:20::1 2001:1ff::1 100::1 5f00::1",
+        ),
+        (Public, "192.31.196.1 2001:4:112::1 2001:3::1 2001:200::1 3fff::1"),
         (LinkLocal, "169.254.0.1 fe80::1 febf::1"),
         (Metadata, "169.254.169.254 2852039166 0251.0376.0251.0376 ::ffff:a9fe:a9fe"),
         (Metadata, "100.100.100.200 168.63.129.16 fd00:ec2::254 64:ff9b::a9fe:a9fe"),
@@ -94,5 +100,31 @@ fn a_rule_that_cannot_hold_names_its_remedy() {
             let error = rule(text).expect_err(text);
             assert!(error.remedy.contains(remedy), "{text}: {error}");
         }
+    }
+}
+
+#[test]
+fn a_host_without_a_port_passes_if_any_port_of_it_would() {
+    let network = network(&["db.example:5432", "*.example.org", "10.1.0.0/16:22"]);
+    for host in ["db.example", "a.example.org", "10.1.2.3"] {
+        assert!(network.check_host(&host.parse().unwrap()).is_ok(), "{host}");
+    }
+    for host in ["a.db.example", "example.org", "10.2.0.0"] {
+        let denial = network.check_host(&host.parse().unwrap()).unwrap_err();
+        assert!(denial.remedy.contains(&format!("`allow = [{host:?}]`")), "{denial}");
+        assert_eq!(network.refuse_direct(Some(host)), denial);
+    }
+}
+
+#[test]
+fn the_allowed_ranges_hold_just_the_addresses_that_pass() {
+    let network = network(&["*", "10.1.0.0/16", "db.example", "fd00::/8"]);
+    let ranges = network.allowed_ipv4_ranges();
+    let edges = ranges.iter().flat_map(|it| [it.network(), it.broadcast()]).map(u32::from);
+    let beside_edges = edges.flat_map(|it| [it.wrapping_sub(1), it, it.wrapping_add(1)]);
+    let samples = beside_edges.chain((0..=u32::MAX).step_by(1 << 20)).chain([0xa83f_8110]);
+    for address in samples.map(std::net::Ipv4Addr::from_bits) {
+        let passes = network.check(&to(&address.to_string())).is_ok();
+        assert_eq!(ranges.iter().any(|it| it.contains(&address)), passes, "{address}");
     }
 }

@@ -47,7 +47,7 @@ impl NetworkAdditions {
             _ if to.port != 0 => {
                 self.allow.extend(network.check(&to).is_err().then(|| to.to_string()));
             }
-            _ if network.mode() == NetworkMode::Allowlist => {
+            host if network.check_host(host).is_ok() => {
                 return Err(
                     "the program did not use the proxy, and no rule changes that".to_owned()
                 );

@@ -56,6 +56,8 @@ impl Record<'_> {
     pub(super) fn connect(route: Route, target: &str, refusal: Option<&Denial>) -> Self {
         let via = match route {
             Route::Proxy => "proxy",
+            Route::Dns => "dns",
+            Route::Direct => "direct",
             Route::HostPort => "host_ports",
             Route::Publish => "publish",
             Route::Url => "url",

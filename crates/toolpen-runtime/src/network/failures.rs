@@ -3,10 +3,13 @@
 //! The proxy cannot see which process asked. So a failure goes to the call that was running. Among
 //! several it goes to the one that names the host, and a background job's goes to the next result.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use toolpen_policy::Denial;
+
+type Object = serde_json::Map<String, Value>;
 
 /// The audit log has them all.
 const MAX_WAITING: usize = 20;
@@ -21,7 +24,27 @@ pub(crate) enum ConnectionFailure {
 impl ConnectionFailure {
     fn is_named_in(&self, text: &str) -> bool {
         let Self::Refused(denial) = self else { return false };
-        denial.target.rsplit_once(':').is_some_and(|(host, _)| text.contains(host))
+        let target = denial.target.as_str();
+        text.contains(target.rsplit_once(':').map_or(target, |(host, _)| host))
+    }
+}
+
+/// Removes from a result's `blocked` what the worker guessed about these same failures.
+///
+/// It has only a program's error lines to go by, so its entries name no port, and often no host.
+pub(crate) fn drop_guesses(result: &mut Object, known: &[ConnectionFailure]) {
+    let Some(Value::Array(blocked)) = result.get_mut("blocked") else { return };
+    let is_known = |target: &str| match target.parse::<IpAddr>() {
+        // One that has no route never came to the host side.
+        Ok(_) => known.iter().any(|failure| match failure {
+            ConnectionFailure::Refused(denial) => denial.target.starts_with(&format!("{target}:")),
+            ConnectionFailure::Failed(_) => true,
+        }),
+        Err(_) => !known.is_empty() && !target.contains(':'),
+    };
+    blocked.retain(|it| it["access"] != "connect" || !it["target"].as_str().is_some_and(is_known));
+    if blocked.is_empty() {
+        result.shift_remove("blocked");
     }
 }
 

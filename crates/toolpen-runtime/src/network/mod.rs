@@ -1,5 +1,6 @@
-//! A sandbox's network, as the host side runs it: the proxy, `host_ports` and `publish`.
+//! A sandbox's network, as the host side runs it: the proxy, the resolver and the ports.
 
+mod direct;
 mod failures;
 mod pages;
 mod plan;
@@ -14,18 +15,18 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{
-    net::{TcpListener, TcpSocket},
+    net::{TcpListener, TcpSocket, UdpSocket},
     runtime,
     sync::oneshot,
     task::spawn_blocking,
 };
 use toolpen_net::{ConnectionObserver, Dialer, Proxy, Route, Traffic};
 use toolpen_policy::{Denial, network::Endpoint};
-use toolpen_sandbox::Gate;
+use toolpen_sandbox::{Gate, SocketKind};
 
 use self::plan::Service;
 pub(crate) use self::{
-    failures::{ConnectionFailure, PendingFailures},
+    failures::{ConnectionFailure, PendingFailures, drop_guesses},
     pages::{UrlScope, fetch_pages},
     plan::Plan,
 };
@@ -56,7 +57,7 @@ impl Recorder {
 
     fn keep(&self, route: Route, failure: ConnectionFailure) {
         // A reference reports its own, and a visitor to a published port is no command either.
-        if matches!(route, Route::Proxy | Route::HostPort) {
+        if matches!(route, Route::Proxy | Route::Dns | Route::Direct | Route::HostPort) {
             self.failures.add(failure);
         }
     }
@@ -133,10 +134,14 @@ impl Drop for NetworkThread {
 
 fn serve(plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Result<()> {
     let (_context, gate) = (runtime.enter(), Arc::new(Mutex::new(plan.gate)));
+    if let Some(resolver) = plan.resolver {
+        runtime.spawn(toolpen_net::serve_dns(UdpSocket::from_std(resolver)?, Arc::clone(dialer)));
+    }
     for (service, listener) in plan.listeners {
         let (listener, dialer) = (TcpListener::from_std(listener)?, Arc::clone(dialer));
         match service {
             Service::Proxy(login) => runtime.spawn(Proxy { dialer, login }.serve(listener)),
+            Service::Direct => runtime.spawn(toolpen_net::serve_direct(listener, dialer)),
             Service::HostPort(port) => runtime.spawn(toolpen_net::forward(listener, port, dialer)),
             Service::Publish(port) => {
                 let gate = Arc::clone(&gate);
@@ -152,7 +157,7 @@ async fn socket_inside(gate: Arc<Mutex<Option<Gate>>>, address: IpAddr) -> io::R
     let ask = move || {
         let gate = gate.lock();
         let gate = gate.as_ref().ok_or(io::ErrorKind::NotConnected)?;
-        gate.ask(address)?;
+        gate.ask(SocketKind::tcp_for(address))?;
         Ok(TcpSocket::from_std_stream(gate.take()?.ok_or(io::ErrorKind::Unsupported)?.into()))
     };
     spawn_blocking(ask).await?

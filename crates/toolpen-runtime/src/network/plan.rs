@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     os::fd::OwnedFd,
 };
 
@@ -11,10 +11,12 @@ use rustix::{
     net::{self, AddressFamily, SocketFlags, SocketType},
     rand::{GetRandomFlags, getrandom},
 };
+use toolpen_net::Upstream;
 use toolpen_policy::{NetworkMode, network::Port};
-use toolpen_sandbox::{Gate, Mechanism};
+use toolpen_sandbox::{Gate, Mechanism, SocketKind};
 use toolpen_tools::Setup;
 
+use super::direct::Direct;
 use crate::Error;
 
 const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -30,6 +32,8 @@ const NOT_PROXIED: &str = "localhost,127.0.0.1,::1,0.0.0.0,.localhost";
 pub(super) enum Service {
     /// With the `Proxy-Authorization` that it needs.
     Proxy(Option<String>),
+    /// Takes the connections of programs that ignore the proxy.
+    Direct,
     HostPort(u16),
     Publish(u16),
 }
@@ -39,8 +43,14 @@ pub(super) enum Service {
 pub(crate) struct Plan {
     pub(super) gate: Option<Gate>,
     pub(super) listeners: Vec<(Service, TcpListener)>,
+    /// Where the sandbox's name server listens.
+    pub(super) resolver: Option<UdpSocket>,
+    /// What the policy asks for, and this session goes without.
+    pub warnings: Vec<String>,
     /// What the gate has been asked for, in order.
     inside: Vec<(Service, SocketAddr)>,
+    /// It has asked the gate for more, after those.
+    direct: Option<Direct>,
 }
 
 impl Plan {
@@ -51,6 +61,7 @@ impl Plan {
             return Ok((plan, None));
         }
         let has_proxy = network.mode() == NetworkMode::Allowlist;
+        plan.warnings.extend(has_proxy.then(|| Upstream::of_host().warning()).flatten());
         if setup.findings.mechanism() == Mechanism::Landlock {
             // The loopback is then the host's own, so ports need no joining.
             has_proxy.then(|| plan.share_proxy(setup)).transpose().map_err(failed)?;
@@ -64,13 +75,16 @@ impl Plan {
         }
         if has_proxy {
             let named = || network.host_ports().iter().chain(network.published());
-            let free = (PROXY_PORT..).find(|port| named().all(|it| it.number != *port));
-            let address = SocketAddr::new(V4, free.unwrap_or(PROXY_PORT));
-            plan.inside.push((Service::Proxy(None), address));
-            point_at_proxy(setup, "", address);
+            let mut free = (PROXY_PORT..).filter(|port| named().all(|it| it.number != *port));
+            let [proxy, direct] = [(); 2].map(|()| SocketAddr::new(V4, free.next().unwrap_or(0)));
+            plan.inside.extend([(Service::Proxy(None), proxy), (Service::Direct, direct)]);
+            plan.direct = Some(Direct { network: network.clone(), port: direct.port() });
+            point_at_proxy(setup, "", proxy);
         }
         let (gate, theirs) = Gate::new().map_err(failed)?;
-        plan.inside.iter().try_for_each(|(_, address)| gate.ask(address.ip())).map_err(failed)?;
+        let listeners = plan.inside.iter().map(|(_, address)| SocketKind::tcp_for(address.ip()));
+        let mut sockets = listeners.chain(plan.direct.iter().flat_map(|_| Direct::SOCKETS));
+        sockets.try_for_each(|kind| gate.ask(kind)).map_err(failed)?;
         Ok((Self { gate: Some(gate), ..plan }, Some(theirs)))
     }
 
@@ -86,23 +100,35 @@ impl Plan {
                 Err(error) => return Err(error),
             }
         }
+        self.resolver = self.direct.take().map(|direct| direct.set_up(gate)).transpose()?;
         Ok(())
     }
 
+    /// A port that another program holds is left out whole, and the session starts without it.
     fn publish(&mut self, &Port { number, ref origin, .. }: &Port) -> Result<(), Error> {
+        let mut listeners = Vec::new();
         for address in [V4, V6] {
             match listen_on_host((address, number).into()) {
-                Ok(listener) => self.listeners.push((Service::Publish(number), listener)),
-                // Another server on that port of ::1 would be the one that a browser finds.
-                Err(error) if address.is_ipv6() && error.kind() != io::ErrorKind::AddrInUse => {}
+                Ok(listener) => listeners.push((Service::Publish(number), listener)),
+                // Also if it holds only ::1, where a browser would find it first.
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                    self.warnings.push(format!(
+                        "{origin}: port {number} is in use on the host's loopback, so it is not \
+                         published; stop what listens there and start a new session, or publish \
+                         another port"
+                    ));
+                    return Ok(());
+                }
+                Err(_) if address.is_ipv6() => {}
                 Err(error) => {
                     return Err(Error::Config(format!(
                         "{origin}: cannot publish port {number} on the host's loopback: {error}; \
-                         stop what listens there, or publish a free port above 1023"
+                         publish a port above 1023"
                     )));
                 }
             }
         }
+        self.listeners.extend(listeners);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use std::env;
 use toolpen_policy::{Guarantee, Policy};
 use toolpen_review::verify::{Confinement, Samples, compare};
 pub use toolpen_review::verify::{Probe, Status, Verification};
-use toolpen_sandbox::Mechanism;
+use toolpen_sandbox::{Mechanism, resolver_files};
 
 use self::sandbox::Sandbox;
 use crate::{Config, Error};
@@ -53,7 +53,13 @@ async fn probe(
         has_mounts: sandbox.findings.mechanism() == Mechanism::Mounts,
         missing: Guarantee::ALL.into_iter().filter(is_missing).collect(),
     };
-    let probes = compare(policy, &confinement, samples, &sights);
+    let mut probes = compare(policy, &confinement, samples, &sights);
+    if confinement.has_mounts {
+        // The sandbox has its own versions of these, so the host's are not there to be read.
+        let replaced = resolver_files(policy);
+        probes
+            .retain(|probe| replaced.iter().all(|path| path.as_os_str() != probe.target.as_str()));
+    }
     let mut others = network::probes(policy.network(), sandbox).await?;
     others.extend(variables::variables(policy, sandbox).await?);
     Ok((probes, others))

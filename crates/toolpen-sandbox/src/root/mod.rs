@@ -4,6 +4,7 @@ mod cache;
 mod layout;
 pub(crate) mod mount;
 mod proc;
+mod resolver;
 mod storage;
 
 use std::{
@@ -24,6 +25,7 @@ use rustix::{
 };
 
 pub(crate) use self::layout::{Layout, Node};
+pub use self::resolver::resolver_files;
 use self::{cache::Saved, storage::Storage};
 use crate::{
     SetupError, Step,
