@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, generate::SchemaSettings};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use toml::Spanned;
 
 use crate::Guarantee;
@@ -39,6 +39,9 @@ pub(crate) struct Document {
     pub filesystem: Filesystem,
     #[serde(default)]
     pub network: Network,
+    /// Services that commands use with a secret that they never hold.
+    #[serde(default)]
+    pub credential: Vec<Credential>,
     #[serde(default)]
     pub env: Env,
     #[serde(default)]
@@ -109,6 +112,50 @@ pub(crate) enum Mode {
     Host,
 }
 
+/// A local URL that leads to a service. toolpen adds the secret on the way.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Credential {
+    /// Names it in messages. It replaces a parent's credential of the same name.
+    #[schemars(with = "String")]
+    pub name: Spanned<String>,
+    /// The service. Plain http is only for the host's loopback.
+    #[schemars(with = "String")]
+    pub url: Spanned<String>,
+    /// Where the host has the secret.
+    #[schemars(with = "Secret")]
+    pub secret: Spanned<Secret>,
+    /// The header to add, with {} for the secret. The default is "Authorization: Bearer {}".
+    #[schemars(with = "Option<String>")]
+    pub header: Option<Spanned<String>>,
+    /// Requests such as "POST /chat/*", relative to `url`. Without it, all are allowed.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub allow: Option<List>,
+    /// The variable that gives commands the local URL.
+    #[schemars(with = "Option<String>")]
+    pub url_variable: Option<Spanned<String>>,
+    /// The variable that gives commands a stand-in for the secret.
+    #[schemars(with = "Option<String>")]
+    pub token_variable: Option<Spanned<String>>,
+}
+
+/// Any value is taken, so that the parser's error cannot repeat a secret that was pasted here.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields)]
+#[schemars(description = "Where the host has a secret.")]
+pub(crate) enum Secret {
+    Env {
+        /// A variable of toolpen's own.
+        env: String,
+    },
+    File {
+        /// A file that holds only the secret.
+        file: String,
+    },
+    #[schemars(skip)]
+    Other(IgnoredAny),
+}
+
 /// The variables that commands get.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -152,6 +199,9 @@ pub(crate) struct Sandbox {
     /// Guarantees that a host may lack. It replaces the parent's list.
     #[schemars(with = "Option<Vec<String>>", extend("items" = {"enum": Guarantee::ALL}))]
     pub optional: Option<Spanned<List>>,
+    /// Whether no grant may be added to a running session.
+    #[schemars(with = "Option<bool>")]
+    pub fixed: Option<Spanned<bool>>,
 }
 
 /// One access, and the verdict that it must get.

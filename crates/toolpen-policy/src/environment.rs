@@ -9,7 +9,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{PolicyError, document::Env, pattern::Segment, source::Source};
+use crate::{
+    PolicyError, document::Env, network::MIN_SECRET_BYTES, pattern::Segment, source::Source,
+};
 
 /// Holds the token of toolpen's HTTP server. No policy passes it to a command.
 pub const TOKEN_VARIABLE: &str = "TOOLPEN_TOKEN";
@@ -19,6 +21,8 @@ const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub(crate) struct Environment {
     pass: Vec<Segment>,
     pub set: BTreeMap<String, String>,
+    /// The host's variables that hold the secrets of credentials.
+    pub withheld: Vec<String>,
 }
 
 impl Environment {
@@ -54,11 +58,19 @@ impl Environment {
         home: &Path,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Vec<(OsString, OsString)> {
-        let Self { pass, set } = self;
+        let Self { pass, set, withheld } = self;
+        let (secrets, variables): (Vec<_>, Vec<_>) =
+            variables.into_iter().partition(|(name, _)| withheld.iter().any(|it| *name == **it));
+        let holds_a_secret = |value: &OsStr| {
+            let mut secrets = secrets.iter().filter_map(|(_, it)| Some(it.to_str()?.trim()));
+            secrets.any(|it| it.len() >= MIN_SECRET_BYTES && value.to_string_lossy().contains(it))
+        };
         let passes = |name: &OsStr| pass.iter().any(|glob| glob.matches(name.as_bytes(), false));
         let mut kept: BTreeMap<_, _> = variables
             .into_iter()
-            .filter(|(name, _)| passes(name) && name != TOKEN_VARIABLE)
+            .filter(|(name, value)| {
+                passes(name) && name != TOKEN_VARIABLE && !holds_a_secret(value)
+            })
             .collect();
         kept.entry("PATH".into()).or_insert_with(|| FALLBACK_PATH.into());
         kept.insert("HOME".into(), home.into());

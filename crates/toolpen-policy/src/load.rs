@@ -73,6 +73,10 @@ impl Policy {
         }
         self.environment.merge(document.env, source)?;
         self.network.merge(document.network, source)?;
+        self.merge_credentials(document.credential, source, anchorer)?;
+        if let Some(fixed) = document.sandbox.fixed {
+            self.fixed = fixed.get_ref().then(|| source.origin(fixed.span()));
+        }
         self.limits.merge(document.limits, source)?;
         if let Some(names) = document.sandbox.optional {
             let parse = |name| parse_guarantee(name, source);

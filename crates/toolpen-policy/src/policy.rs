@@ -37,6 +37,8 @@ pub struct Policy {
     pub(crate) denied_tools: Vec<(String, Origin)>,
     pub(crate) limits: Limits,
     pub(crate) optional: Vec<Guarantee>,
+    /// Where `fixed` was set to true.
+    pub(crate) fixed: Option<Origin>,
     #[serde(skip)]
     pub(crate) provenance: Provenance,
     #[serde(default)]
@@ -104,6 +106,11 @@ impl Policy {
     /// Whether a sandbox may start without `guarantee`.
     pub fn is_optional(&self, guarantee: Guarantee) -> bool {
         self.optional.contains(&guarantee)
+    }
+
+    /// Where `[sandbox] fixed` forbids adding a grant to a running session, if it does.
+    pub fn fixed(&self) -> Option<&Origin> {
+        self.fixed.as_ref()
     }
 
     /// The policy as it holds without mounts: `tmp` stands in for `/tmp`, and caches are only read.

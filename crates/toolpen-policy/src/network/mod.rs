@@ -5,6 +5,7 @@
 
 mod address;
 mod ceiling;
+mod credential;
 mod endpoint;
 mod load;
 mod rule;
@@ -23,7 +24,11 @@ pub use self::{
     rule::HostRule,
 };
 #[doc(hidden)]
-pub use self::{address::METADATA, rule::Hosts};
+pub use self::{
+    address::METADATA,
+    credential::{Credential, MIN_SECRET_BYTES, RequestRule, SecretSource},
+    rule::Hosts,
+};
 use crate::{
     Denial, Origin,
     refusal::{Addition, Cause, ModeSetting, Refusal, Remedy},
@@ -83,6 +88,7 @@ pub struct Network {
     /// Whether the policy says `host`, and a floor has made that `allowlist`.
     #[serde(default)]
     is_host_lowered: bool,
+    pub(crate) credentials: Vec<Credential>,
     /// The file in which a user would allow more.
     place: String,
     /// The mode that the policy has, if [`Network::with_any_public_host`] has replaced it.
@@ -106,11 +112,18 @@ impl Network {
         &self.publish
     }
 
-    /// Whether the host side has any connections to carry.
+    /// `[[credential]]`.
+    #[doc(hidden)]
+    pub fn credentials(&self) -> &[Credential] {
+        &self.credentials
+    }
+
+    /// Whether the host side has any connections to carry out of a network that is cut off.
     pub fn has_routes(&self) -> bool {
         self.mode == NetworkMode::Allowlist
             || !self.host_ports.is_empty()
             || !self.publish.is_empty()
+            || (self.mode == NetworkMode::None && !self.credentials.is_empty())
     }
 
     /// The same, with every public host allowed, and nothing else that no rule names.
