@@ -175,6 +175,9 @@ def test_status_and_context_work_from_home(host):
         ("toolpen:\n  polcy: read-only", 2, "policy"),
         ("toolpen:\npolicy: read-only", 2, "indent"),
         ("toolpn:\n  policy: read-only", 2, "`toolpen:`"),
+        ("toolpen:\n  policy: read-only\nToolpen:\n  timeout: 5", 2, "again on line 4"),
+        ("toolpen:\n  policy: read-only\n  policy: online", 2, "again on line 3"),
+        ("terminal:\n  policy: read-only\nterminal:\n  cwd: .\n_config_version: 1", 2, "line 4"),
         ("toolpen:\n  version: 2", 2, "upgrade"),
         ("just words", 1, "key: value"),
     ],
@@ -185,6 +188,11 @@ def test_a_broken_config_stops_the_start(host, text, line, words):
     assert (run.returncode, host.toolpen("status").returncode) == (125, 2)
     assert f"{config}:{line}" in run.stderr and words in run.stderr
     assert not (host.workspace / "mark").exists()
+
+
+def test_of_hermes_own_repeated_keys_the_last_wins_as_in_hermes(host):
+    configure(host, "_config_version: 1\na: 1\na: 2\nterminal:\n  timeout: 5\n  timeout: 6")
+    assert status(host)["timeout"]["value"] == 6
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])

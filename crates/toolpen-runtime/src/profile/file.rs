@@ -29,7 +29,8 @@ pub(crate) struct ProfileFile {
     is_shared: bool,
 }
 
-type Map = BTreeMap<String, Spanned<Node>>;
+/// Each key with all of its values, of which Hermes' reader lets the last win.
+type Map = BTreeMap<String, Vec<Spanned<Node>>>;
 
 enum Node {
     Null,
@@ -44,8 +45,7 @@ impl ProfileFile {
         let path = profile.join("config.yaml");
         let name = path.display().to_string();
         let text = read_setting_file(&path)?.unwrap_or_default();
-        // Hermes' reader lets the last of two equal keys win.
-        let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, with_snippet: false, non_finite_float_policy: NonFiniteFloatPolicy::AsString };
+        let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::PassThrough, with_snippet: false, non_finite_float_policy: NonFiniteFloatPolicy::AsString };
         let top = match serde_saphyr::from_str_with_options::<Option<Node>>(&text, options) {
             Ok(Some(Node::Map(top))) => top,
             Ok(None | Some(Node::Null)) => Map::new(),
@@ -97,15 +97,47 @@ impl ProfileFile {
 
     fn find(&self, keys: &[&str]) -> Result<Option<&Spanned<Node>>, Error> {
         let (section, key) = match keys {
-            [key] => return Ok(self.top.get(*key)),
+            [key] if self.is_shared => return Ok(self.top.get(*key).and_then(|it| it.last())),
+            [key] => return self.only(&self.top, key, key),
             [section, key] => (section, key),
             _ => return Ok(None),
         };
-        Ok(self.section(section)?.and_then(|map| map.get(*key)))
+        // The last block wins, which must not take a setting out of force in silence.
+        let mut earlier = self.top.get(*section).into_iter().flatten().rev().skip(1);
+        let holds_it =
+            |node: &Spanned<Node>| matches!(&node.value, Node::Map(map) if map.contains_key(*key));
+        // Of Hermes' own settings in its own file, the same value must win here as there.
+        let is_for_hermes =
+            self.is_shared && *section != "toolpen" && !matches!(*key, "policy" | "workspace");
+        if !is_for_hermes && earlier.any(holds_it) {
+            self.only(&self.top, section, section)?;
+        }
+        match self.section(section)? {
+            Some(map) if is_for_hermes => Ok(map.get(*key).and_then(|values| values.last())),
+            Some(map) => self.only(map, key, &keys.join(".")),
+            None => Ok(None),
+        }
+    }
+
+    /// The value of a key that may stand only once.
+    fn only<'m>(
+        &self,
+        map: &'m Map,
+        key: &str,
+        name: &str,
+    ) -> Result<Option<&'m Spanned<Node>>, Error> {
+        match map.get(key).map_or(&[][..], Vec::as_slice) {
+            [first, .., last] => Err(Error::Config(format!(
+                "{}: it is given again on line {}; merge the two",
+                self.source(first, name),
+                last.referenced.line()
+            ))),
+            values => Ok(values.first()),
+        }
     }
 
     fn section(&self, name: &str) -> Result<Option<&Map>, Error> {
-        match self.top.get(name) {
+        match self.top.get(name).and_then(|blocks| blocks.last()) {
             Some(Spanned { value: Node::Map(map), .. }) => Ok(Some(map)),
             None | Some(Spanned { value: Node::Null, .. }) => Ok(None),
             Some(node) => Err(Error::Config(format!(
@@ -117,6 +149,7 @@ impl ProfileFile {
 
     /// A misspelt or misplaced `policy` would quietly leave the default one in force.
     fn check_our_section(&self) -> Result<(), Error> {
+        self.only(&self.top, "toolpen", "toolpen")?;
         let version = self.get::<String>(&["toolpen", "version"])?;
         if let Some(version) = version.filter(|version| version.value != VERSION.to_string()) {
             let problem = format!("this toolpen reads version {VERSION} only; upgrade toolpen");
@@ -124,8 +157,8 @@ impl ProfileFile {
         }
         let is_ours = |key: &str| OUR_KEYS.contains(&key);
         let mut ours = self.section("toolpen")?.into_iter().flatten();
-        if let Some((key, node)) = ours.find(|(key, _)| !is_ours(key)) {
-            let source = self.source(node, &format!("toolpen.{key}"));
+        if let Some((key, nodes)) = ours.find(|(key, _)| !is_ours(key)) {
+            let source = self.source(&nodes[0], &format!("toolpen.{key}"));
             return Err(Error::Config(format!(
                 "{source}: unknown key; use one of: {}",
                 OUR_KEYS.join(", ")
@@ -136,9 +169,9 @@ impl ProfileFile {
             key == "policy" || is_misspelt("toolpen") || is_misspelt("terminal")
         };
         match self.top.iter().find(|(key, _)| is_astray(key)) {
-            Some((key, node)) => Err(Error::Config(format!(
+            Some((key, nodes)) => Err(Error::Config(format!(
                 "{}: this key would be ignored; write `toolpen:`, and indent each setting under it",
-                self.source(node, key)
+                self.source(&nodes[0], key)
             ))),
             None => Ok(()),
         }
@@ -191,7 +224,7 @@ impl<'de> Visitor<'de> for NodeVisitor {
         let mut map = Map::new();
         while let Some((key, value)) = entries.next_entry()? {
             if let Node::Scalar(key) = key {
-                map.insert(key.trim().to_lowercase(), value);
+                map.entry(key.trim().to_lowercase()).or_default().push(value);
             }
         }
         Ok(Node::Map(map))
