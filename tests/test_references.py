@@ -76,6 +76,35 @@ def test_text_without_references_comes_back_unchanged(host):
     assert (result["message"], result["warnings"], result["expanded"]) == (text, [], False)
 
 
+def test_a_reference_ends_where_a_reader_sees_it_end(host):
+    for name in ("a.py", "b.py", "说明", "报告（1）.txt", "a,b", "my notes", "src/x"):
+        host.write(name, "text\n")
+    cases = {
+        "检查@file:a.py，谢谢": "a.py",
+        "（@file:a.py）": "a.py",
+        "@file:a.pyを直して": "a.py",
+        "@file:a.py:1를 고쳐": "a.py",
+        "@file:说明を読んで": "说明",
+        "看@file:报告（1）.txt。": "报告（1）.txt",
+        "@file:a.py,@file:b.py": "a.py b.py",
+        "@folder:srcと@file:a,b;@file:b.py": "src a,b b.py",
+        "@folder:src/を見て": "src/",
+        "**@file:a.py** _@file:b.py_ ~~@file:说明~~": "a.py b.py 说明",
+        "[@file:a.py](http://example.com) [b](@file:b.py)": "a.py b.py",
+        "|@file:a.py|<b>@file:b.py</b>|": "a.py b.py",
+        "`@file:a.py`/`@file:b.py`": "a.py b.py",
+        "«@file:a.py» @file:b.py—then @file:a,b's end": "a.py b.py a,b",
+        "راجع @file:a.py، @file:“my notes”": "a.py my notes",
+    }
+    result = expand(host, "\n".join(cases))
+    assert " ".join(it["target"] for it in result["references"]) == " ".join(cases.values())
+    assert result["warnings"] == []
+    # None of these is read as a shorter name that exists.
+    result = expand(host, "@file:a.py.bak @file:a.py_old @folder:src/新建 @file:c.pyを")
+    assert len(result["warnings"]) == 4 and not attached(result)
+    assert result["warnings"][-1] == "@file:c.py: no such file"
+
+
 def test_content_decides_what_is_text(host):
     host.write("wide one.dat", "café\r\nwide\r\n".encode("utf-16"))
     host.write("old.bin", "déjà".encode("latin-1"))

@@ -9,6 +9,7 @@ pub mod references;
 
 mod files;
 mod nested;
+mod prose;
 mod rule_file;
 mod startup;
 

@@ -10,15 +10,19 @@ use super::survey::Stamp;
 /// Sorted, so a folder is directly followed by all that lies below it.
 pub(super) type Folders = BTreeMap<PathBuf, Stamp>;
 
-/// The folders from `root` down to each path. One `lstat` a level, unless a link is in the way.
-pub(super) fn on_the_way(root: &Path, touched: &[PathBuf]) -> Folders {
-    let mut folders = Folders::new();
+/// The folders from `root` down to each path, and where each path inside `root` really leads.
+///
+/// It takes one `lstat` a level, unless a link is in the way.
+pub(super) fn on_the_way(root: &Path, touched: &[PathBuf]) -> (Folders, Vec<PathBuf>) {
+    let (mut folders, mut ends) = (Folders::new(), Vec::new());
     for path in touched {
-        let new =
-            descend(root, path, &folders).or_else(|| descend(root, &resolve(path)?, &folders));
-        folders.extend(new.into_iter().flatten());
+        let reach = |end: PathBuf| Some((descend(root, &end, &folders)?, end));
+        if let Some((new, end)) = reach(path.clone()).or_else(|| reach(resolve(path)?)) {
+            folders.extend(new);
+            ends.push(end);
+        }
     }
-    folders
+    (folders, ends)
 }
 
 /// The folders not yet `seen` on the way to `path`. `None` unless it is plainly below `root`.

@@ -1,4 +1,4 @@
-//! Delivers the rule file of each folder that a call touches: once, and again when it changes.
+//! Delivers the rule files of each folder that a call touches: once, and again when it changes.
 
 mod folders;
 mod survey;
@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::survey::Survey;
-use crate::{Files, rule_file::RuleText};
+use crate::{
+    Files,
+    rule_file::{RuleText, Scope},
+};
 
 /// Once a result holds this much, further rules wait for the next call that touches their folder.
 const MAX_BYTES_PER_CALL: usize = 500_000;
@@ -54,70 +57,117 @@ pub struct Discovery {
 pub struct NestedRules {
     root: PathBuf,
     from_startup: Vec<Known>,
-    folders: Mutex<HashMap<OsString, Folder>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    folders: HashMap<OsString, Folder>,
+    /// The fingerprint of the version of each file that the model has.
+    delivered: HashMap<OsString, u64>,
 }
 
 #[derive(Default)]
 struct Folder {
     survey: Survey,
-    delivered: Option<Known>,
+    /// All of its rule files.
+    paths: Vec<PathBuf>,
+    /// Those that wait for a matching path, or for room in a result.
+    pending: Vec<(PathBuf, RuleText)>,
 }
 
 impl NestedRules {
     /// Nothing outside `root`, a real path, is ever read. `known` is the start-up context's.
     pub fn new(root: PathBuf, known: Vec<Known>) -> Self {
-        Self { root, from_startup: known, folders: Mutex::default() }
+        Self { root, state: Mutex::new(State::new(&known)), from_startup: known }
     }
 
     /// Finds the rules that govern `touched`: absolute paths, which need not exist or be real.
     pub fn discover(&self, touched: &[PathBuf], files: &impl Files) -> Discovery {
-        let on_the_way = folders::on_the_way(&self.root, touched);
+        let (on_the_way, ends) = folders::on_the_way(&self.root, touched);
         let mut found = Discovery::default();
         let mut dependency: Option<&Path> = None;
         // Held to the end, so that of two concurrent calls just one delivers a file.
-        let mut folders = self.folders.lock();
+        let State { folders, delivered } = &mut *self.state.lock();
         for (path, stamp) in &on_the_way {
             if dependency.is_some_and(|dependency| path.starts_with(dependency)) {
                 continue;
             }
             let folder = folders.entry(path.into()).or_default();
             if !folder.survey.is_current(*stamp) {
-                let bytes: usize = found.rules.iter().map(|rule| rule.content.len()).sum();
-                if bytes >= MAX_BYTES_PER_CALL {
-                    let warning = "one result cannot hold the rules of so many folders; \
-                                   the rest come when their folders are next touched";
-                    found.warnings.push(warning.to_owned());
-                    break;
-                }
-                self.revisit(path, folder, files, &mut found);
+                let (survey, rules) = Survey::take(path, &self.root, files);
+                found.warnings.extend(folder.renew(survey, rules, delivered));
             }
             dependency = folder.survey.holds_dependencies.then_some(path);
+            let applies = |(_, rule): &mut (PathBuf, RuleText)| match &rule.scope {
+                Scope::Paths(patterns) => (ends.iter())
+                    .any(|end| end.strip_prefix(path).is_ok_and(|inside| patterns.matches(inside))),
+                _ => true,
+            };
+            let mut due = folder.pending.extract_if(.., applies).collect::<Vec<_>>().into_iter();
+            while due.len() > 0 && found.bytes() < MAX_BYTES_PER_CALL {
+                let Some((path, rule)) = due.next() else { break };
+                if delivered.insert(path.clone().into(), rule.fingerprint) != Some(rule.fingerprint)
+                {
+                    found.add(path.strip_prefix(&self.root).unwrap_or(&path), rule);
+                }
+            }
+            if due.len() > 0 {
+                folder.pending.extend(due);
+                let warning = "one result cannot hold so many rule files; \
+                               the rest come when their paths are next touched";
+                found.warnings.push(warning.to_owned());
+                break;
+            }
         }
         found
     }
 
     /// Delivers everything afresh from now on, except what the start-up context holds.
     pub fn forget(&self) {
-        self.folders.lock().clear();
+        *self.state.lock() = State::new(&self.from_startup);
+    }
+}
+
+impl State {
+    fn new(known: &[Known]) -> Self {
+        let delivered = known.iter().map(|it| (it.path.clone(), it.fingerprint)).collect();
+        Self { folders: HashMap::new(), delivered }
+    }
+}
+
+impl Folder {
+    /// Returns the warnings that are new.
+    fn renew(
+        &mut self,
+        survey: Survey,
+        rules: Vec<(PathBuf, RuleText)>,
+        delivered: &mut HashMap<OsString, u64>,
+    ) -> Vec<String> {
+        let is_news = |refusal: &&String| !self.survey.refusals.contains(refusal);
+        let news = survey.refusals.iter().filter(is_news).cloned().collect();
+        let paths: Vec<_> = rules.iter().map(|(path, _)| path.clone()).collect();
+        // A file that has made way for another is news again if it comes back.
+        if paths.iter().any(|path| !self.paths.contains(path)) {
+            for gone in self.paths.iter().filter(|path| !paths.contains(path)) {
+                delivered.remove(gone.as_os_str());
+            }
+        }
+        *self = Self { survey, paths, pending: rules };
+        news
+    }
+}
+
+impl Discovery {
+    fn bytes(&self) -> usize {
+        self.rules.iter().map(|rule| rule.content.len()).sum()
     }
 
-    fn revisit(&self, path: &Path, folder: &mut Folder, files: &impl Files, found: &mut Discovery) {
-        let (survey, rule) = Survey::take(path, &self.root, files);
-        let is_news = |refusal: &&String| !folder.survey.refusals.contains(refusal);
-        found.warnings.extend(survey.refusals.iter().filter(is_news).cloned());
-        folder.survey = survey;
-
-        let Some((path, rule)) = rule else { return };
-        let version = Known::new(&path, &rule);
-        let is_known = match &folder.delivered {
-            Some(delivered) => *delivered == version,
-            None => self.from_startup.contains(&version),
-        };
-        if !is_known {
-            let path = path.strip_prefix(&self.root).unwrap_or(&path);
-            found.warnings.extend(rule.warnings(path));
-            found.rules.push(RuleFile { path: path.display().to_string(), content: rule.text });
-            folder.delivered = Some(version);
+    fn add(&mut self, path: &Path, rule: RuleText) {
+        // A project may keep the same rule for both Claude Code and Cursor.
+        let is_scoped = matches!(rule.scope, Scope::Paths(_));
+        if !is_scoped || self.rules.iter().all(|earlier| earlier.content != rule.text) {
+            self.warnings.extend(rule.warnings(path));
+            self.rules.push(RuleFile { path: path.display().to_string(), content: rule.text });
         }
     }
 }

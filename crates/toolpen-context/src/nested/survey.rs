@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     Files,
-    rule_file::{RuleText, entries, not_read, rule_files_among},
+    rule_file::{Family, Listing, Role, RuleText, Scope, entries, not_listed, not_read},
 };
 
 const MAX_CHARS: usize = 32_000;
@@ -76,38 +76,55 @@ pub(super) struct Survey {
     pub(super) refusals: Vec<String>,
     /// `None` if the stamps were too fresh to be relied on.
     folder: Option<Stamp>,
-    /// The file that won, and those that it won against only by their being blank or refused.
+    /// The files and folders below it on which the outcome depends.
     files: Vec<(PathBuf, Option<Stamp>)>,
 }
 
 impl Survey {
-    /// Also returns the folder's rule file, if it has one.
+    /// Also returns the folder's rules: those of its first kind with text, and all that have globs.
     pub(super) fn take(
         folder: &Path,
         root: &Path,
         files: &impl Files,
-    ) -> (Self, Option<(PathBuf, RuleText)>) {
+    ) -> (Self, Vec<(PathBuf, RuleText)>) {
         // Each stamp is taken before what it vouches for is read.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let mut survey = Self { folder: Stamp::at(folder), ..Self::default() };
-        let candidates = candidates(folder, root);
-        survey.holds_dependencies = candidates.is_none();
-        let rule = candidates.into_iter().flatten().find_map(|path| {
-            survey.files.push((path.clone(), Stamp::at(&path)));
-            let rule =
-                RuleText::read(&path, Some(root), MAX_CHARS, files).unwrap_or_else(|reason| {
-                    survey
-                        .refusals
-                        .push(not_read(path.strip_prefix(root).unwrap_or(&path), &reason));
-                    None
-                });
-            Some((path, rule?))
-        });
+        let mut watch = |path: &Path| survey.files.push((path.to_owned(), Stamp::at(path)));
+        let listing = listing(folder, root, &mut watch);
+        survey.holds_dependencies = listing.is_none();
+        let Listing { candidates, too_large } = listing.unwrap_or_default();
+        let shown = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+        survey.refusals.extend(too_large.iter().map(|path| not_listed(&shown(path))));
+
+        let family = Family { folder, root, max_chars: MAX_CHARS, files };
+        let (mut rules, mut has_lost) = (Vec::new(), false);
+        for kind in candidates.chunk_by(|one, other| one.kind == other.kind) {
+            let wanted = kind.iter().filter(|file| !has_lost || file.role == Role::Topic);
+            let readings = family.read(wanted, &mut watch);
+            let wins = readings.iter().any(|reading| reading.always_applies());
+            for reading in readings {
+                let path = reading.file.path;
+                match reading.outcome {
+                    Ok(Some(rule)) => match rule.scope {
+                        Scope::Always if has_lost => {}
+                        Scope::OnRequest => {}
+                        Scope::Always | Scope::Paths(_) => rules.push((path, rule)),
+                    },
+                    Ok(None) => {}
+                    Err(reason) => {
+                        let importer = reading.imported_by.as_deref().map(shown);
+                        survey.refusals.push(not_read(&shown(&path), importer.as_deref(), &reason));
+                    }
+                }
+            }
+            has_lost |= wins;
+        }
         let stamps = survey.files.iter().map(|(_, stamp)| *stamp).chain([survey.folder]);
         if !stamps.flatten().all(|stamp| stamp.is_settled(now)) {
             survey.folder = None;
         }
-        (survey, rule)
+        (survey, rules)
     }
 
     pub(super) fn is_current(&self, folder: Stamp) -> bool {
@@ -117,13 +134,13 @@ impl Survey {
 }
 
 /// A folder's rule files by priority, or `None` if it holds dependencies. The root never does.
-fn candidates(folder: &Path, root: &Path) -> Option<Vec<PathBuf>> {
+fn listing(folder: &Path, root: &Path, watch: &mut impl FnMut(&Path)) -> Option<Listing> {
     let is_among = |names: &[&str], name: &OsStr| names.iter().any(|listed| name == *listed);
     if folder != root && folder.file_name().is_some_and(|name| is_among(DEPENDENCY_FOLDERS, name)) {
         return None;
     }
     let mut marked = false;
     let names = entries(folder).inspect(|name| marked |= is_among(DEPENDENCY_MARKS, name));
-    let found = rule_files_among(folder, names);
-    (folder == root || !marked).then(|| found.into_iter().map(|(_, path)| path).collect())
+    let found = Listing::of(folder, names, root, watch);
+    (folder == root || !marked).then_some(found)
 }

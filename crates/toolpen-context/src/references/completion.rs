@@ -4,12 +4,11 @@ use super::{
     Kind, MAX_MESSAGE_BYTES, Sources,
     grammar::{self, KEYWORDS, QUOTES},
 };
+use crate::prose::{MAX_PATH_BYTES, may_start_after};
 
 const MAX_COMPLETIONS: usize = 100;
 /// Each completion repeats the message, so a long one gets fewer.
 const MAX_TOTAL_BYTES: usize = 4 << 20;
-/// No longer path can be opened.
-const MAX_REFERENCE_BYTES: usize = 4096;
 
 /// Each way to finish the last reference in `text`, as the whole new text.
 pub fn complete(text: &str, sources: &impl Sources) -> Vec<String> {
@@ -18,10 +17,10 @@ pub fn complete(text: &str, sources: &impl Sources) -> Vec<String> {
     }
     let signs = text.match_indices('@').map(|(at, _)| text.split_at(at));
     let found = signs
-        .filter(|(before, typed)| {
-            typed.len() <= MAX_REFERENCE_BYTES && grammar::may_start_after(before)
-        })
-        .find_map(|(before, typed)| Some((before, endings(typed, sources)?)));
+        .filter(|(before, typed)| typed.len() <= MAX_PATH_BYTES && may_start_after(before))
+        .find_map(|(before, typed)| {
+            Some((before, endings(typed, sources).filter(|it| !it.is_empty())?))
+        });
     let Some((before, endings)) = found else { return Vec::new() };
     let most = MAX_COMPLETIONS.min(MAX_TOTAL_BYTES / text.len());
     endings.iter().take(most).map(|ending| format!("{before}{ending}")).collect()

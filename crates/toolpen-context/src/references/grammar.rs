@@ -4,8 +4,11 @@ use std::{iter, ops::RangeInclusive};
 
 use serde::Serialize;
 
+use crate::prose::{is_spaced_letter, is_unspaced, may_start_after, path_ends, plain_end};
+
 pub(super) const QUOTES: [char; 3] = ['"', '\'', '`'];
-const BRACKETS: [(char, char); 3] = [('(', ')'), ('[', ']'), ('{', '}')];
+const PAIRED_QUOTES: [(char, char); 5] =
+    [('“', '”'), ('‘', '’'), ('«', '»'), ('「', '」'), ('『', '』')];
 pub(super) const KEYWORDS: [(&str, Kind); 6] = [
     ("@file:", Kind::File),
     ("@folder:", Kind::Folder),
@@ -71,11 +74,21 @@ impl Reference {
     }
 }
 
+/// Tells whether there is a file or a folder, as the kind asks, of a name.
+pub(super) type Exists<'a> = &'a dyn Fn(Kind, &str) -> bool;
+
+/// The references as they read without a look at the disk.
 pub(super) fn references(text: &str) -> impl Iterator<Item = Reference> {
+    references_among(text, &|_, _| false)
+}
+
+/// Where it is unclear how far a name goes, what `exists` decides.
+pub(super) fn references_among(text: &str, exists: Exists) -> impl Iterator<Item = Reference> {
     let (mut bytes_done, mut chars_done) = (0, 0);
     iter::from_fn(move || {
         let mut signs = text[bytes_done..].match_indices('@').map(|(at, _)| bytes_done + at);
-        let (at, mut reference) = signs.find_map(|at| Some((at, reference_at(text, at)?)))?;
+        let (at, mut reference) =
+            signs.find_map(|at| Some((at, reference_at(text, at, exists)?)))?;
         reference.start = chars_done + text[bytes_done..at].chars().count();
         reference.end = reference.start + reference.raw.chars().count();
         (bytes_done, chars_done) = (at + reference.raw.len(), reference.end);
@@ -83,12 +96,7 @@ pub(super) fn references(text: &str) -> impl Iterator<Item = Reference> {
     })
 }
 
-/// Whether an `@` after `before` can open a reference, and is not part of an address or a path.
-pub(super) fn may_start_after(before: &str) -> bool {
-    !before.ends_with(|last| is_word(last) || last == '/')
-}
-
-fn reference_at(text: &str, at: usize) -> Option<Reference> {
+fn reference_at(text: &str, at: usize, exists: Exists) -> Option<Reference> {
     let (before, here) = text.split_at(at);
     let &(keyword, kind) = KEYWORDS.iter().find(|(keyword, _)| here.starts_with(keyword))?;
     let rest = &here[keyword.len()..];
@@ -96,7 +104,7 @@ fn reference_at(text: &str, at: usize) -> Option<Reference> {
     if !may_start_after(before) || (!takes_value && continues_a_name(rest)) {
         return None;
     }
-    let value = if takes_value { value(rest, kind, before) } else { Value::default() };
+    let value = if takes_value { value(rest, kind, before, exists) } else { Value::default() };
     let lines = value.range.map(parse_range).transpose();
     let is_missing = takes_value && value.target.is_empty();
     Some(Reference {
@@ -114,11 +122,8 @@ fn reference_at(text: &str, at: usize) -> Option<Reference> {
 
 /// `@diff-kit/core` and `@staged.example.com` are names of something else.
 fn continues_a_name(rest: &str) -> bool {
-    rest.strip_prefix(['-', '/', '.', '@']).unwrap_or(rest).starts_with(is_word)
-}
-
-fn is_word(char: char) -> bool {
-    char.is_alphanumeric() || char == '_'
+    let rest = rest.strip_prefix(['-', '/', '.', '@']).unwrap_or(rest);
+    rest.trim_start_matches('_').starts_with(is_spaced_letter)
 }
 
 #[derive(Default)]
@@ -130,32 +135,69 @@ struct Value<'t> {
     fault: Option<&'static str>,
 }
 
-fn value<'t>(rest: &'t str, kind: Kind, before: &str) -> Value<'t> {
-    let quote = rest.chars().next().filter(|first| QUOTES.contains(first));
-    if let Some(value) = quote.and_then(|quote| quoted(rest, quote, kind)) {
-        return value;
-    }
+fn value<'t>(rest: &'t str, kind: Kind, before: &str, exists: Exists) -> Value<'t> {
+    let quotes = rest.chars().next().and_then(|first| Some((first, closing_quote(first)?)));
     let word = rest.split(char::is_whitespace).next().unwrap_or_default();
-    // The whole reference may stand in quotes, or in a Markdown code span.
-    let around = before.chars().next_back().filter(|last| QUOTES.contains(last));
-    let word = around.and_then(|quote| word.rsplit_once(quote)).map_or(word, |(inside, _)| inside);
-    let word = without_punctuation(word);
+    if let Some((opening, closing)) = quotes {
+        let fault = Some("its quote is not closed on the same line");
+        let unclosed = Value { length: word.len(), target: word, range: None, fault };
+        return quoted(rest, opening, closing, kind).unwrap_or(unclosed);
+    }
+    let ends = if matches!(kind, Kind::File | Kind::Folder) { path_ends(word) } else { Vec::new() };
+    let mut readings = ends.iter().map(|&end| unquoted(&word[..end], kind));
+    let found = readings.find(|value| !value.target.is_empty() && exists(kind, value.target));
+    found.unwrap_or_else(|| unquoted(plain_reading(word, kind, before), kind))
+}
+
+fn closing_quote(opening: char) -> Option<char> {
+    let paired = PAIRED_QUOTES.iter().find(|(it, _)| *it == opening).map(|(_, closing)| *closing);
+    paired.or(QUOTES.contains(&opening).then_some(opening))
+}
+
+fn plain_reading<'t>(word: &'t str, kind: Kind, before: &str) -> &'t str {
+    let starts_another = |at: usize| {
+        word[..at].ends_with(|last| ",;&+".contains(last) || is_unspaced(last))
+            && KEYWORDS.iter().any(|(keyword, _)| word[at..].starts_with(keyword))
+    };
+    let is_end = |&(at, next): &(usize, char)| match next {
+        '@' => starts_another(at),
+        // The whole reference may stand in quotes.
+        '\'' => before.ends_with('\''),
+        _ => kind == Kind::Git && is_unspaced(next),
+    };
+    let word = &word[..word.char_indices().find(is_end).map_or(word.len(), |(at, _)| at)];
+    let mut end = plain_end(word);
+    // A URL's query may hold these. Around the reference, they are Markdown.
+    while kind == Kind::Url && word[end..].starts_with(['*', '|']) {
+        let more = plain_end(&word[end + 1..]);
+        if more == 0 || !word[..end].contains('?') {
+            break;
+        }
+        end += 1 + more;
+    }
+    let word = &word[..end];
+    if before.ends_with('_') { word.trim_end_matches(['_', '.', ',']) } else { word }
+}
+
+fn unquoted(word: &str, kind: Kind) -> Value<'_> {
     let is_range = |tail: &str| !tail.is_empty() && tail.chars().all(is_of_range);
     let split = word.rsplit_once(':').filter(|(_, tail)| kind == Kind::File && is_range(tail));
     Value {
         length: word.len(),
         target: split.map_or(word, |(path, _)| path),
         range: split.map(|(_, range)| range),
-        fault: quote.map(|_| "its quote is not closed on the same line"),
+        fault: None,
     }
 }
 
-fn quoted(rest: &str, quote: char, kind: Kind) -> Option<Value<'_>> {
-    let (target, after) = rest[1..].split_at(rest[1..].find([quote, '\n'])?);
-    let range = (after.strip_prefix(quote)?.strip_prefix(':'))
+fn quoted(rest: &str, opening: char, closing: char, kind: Kind) -> Option<Value<'_>> {
+    let inside = rest.strip_prefix(opening)?;
+    let (target, after) = inside.split_at(inside.find([closing, '\n'])?);
+    let after = after.strip_prefix(closing)?;
+    let range = (after.strip_prefix(':'))
         .and_then(|tail| tail.split(|char| !is_of_range(char)).next())
         .filter(|range| kind == Kind::File && !range.is_empty());
-    let length = target.len() + 2 + range.map_or(0, |range| range.len() + 1);
+    let length = rest.len() - after.len() + range.map_or(0, |range| range.len() + 1);
     Some(Value { length, target, range, fault: None })
 }
 
@@ -173,23 +215,6 @@ fn parse_range(range: &str) -> Result<(u64, u64), &'static str> {
     }
 }
 
-/// `word` less the end of the sentence or the parenthesis that it stands in.
-fn without_punctuation(mut word: &str) -> &str {
-    let mut unopened = BRACKETS.map(|(open, close)| {
-        word.matches(close).count().saturating_sub(word.matches(open).count())
-    });
-    while let Some(last) = word.chars().next_back() {
-        let is_dots = matches!(word, "." | "..") || word.ends_with("/..");
-        match BRACKETS.iter().position(|&(_, close)| close == last) {
-            Some(bracket) if unopened[bracket] > 0 => unopened[bracket] -= 1,
-            None if ",.;:!?".contains(last) && !is_dots => {}
-            _ => break,
-        }
-        word = &word[..word.len() - 1];
-    }
-    word
-}
-
 #[cfg(test)]
 mod tests {
     use super::references;
@@ -205,6 +230,23 @@ mod tests {
             ("@folder:../..", "@folder:../..", "../..", None),
             ("@folder:v:1", "@folder:v:1", "v:1", None),
             ("é @diff. Then", "@diff", "", None),
+            ("看@diff的结果", "@diff", "", None),
+            ("_@diff_", "@diff", "", None),
+            ("@git:3を見て", "@git:3", "3", None),
+            ("@file:a.py:2を", "@file:a.py:2", "a.py", Some(2..=2)),
+            ("**@url:http://a.test/b**", "@url:http://a.test/b", "http://a.test/b", None),
+            (
+                "@url:http://a.test/?q=*|b。好",
+                "@url:http://a.test/?q=*|b",
+                "http://a.test/?q=*|b",
+                None,
+            ),
+            (
+                "[a](@url:http://a.test/b_(c))",
+                "@url:http://a.test/b_(c)",
+                "http://a.test/b_(c)",
+                None,
+            ),
         ] {
             let found: Vec<_> = references(text).collect();
             let [one] = &found[..] else { panic!("{text}: {found:?}") };

@@ -1,7 +1,7 @@
 //! Attaches what the `@` references in a user's message name, within a token budget.
 //!
 //! [`expand`] leaves the message as it is, and appends warnings and blocks to it. [`complete`]
-//! finishes a half-typed reference. Neither touches the disk: all that comes through [`Sources`].
+//! finishes a half-typed reference. All that they read comes through [`Sources`].
 
 mod attach;
 mod completion;
@@ -15,13 +15,17 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use self::attach::{Attacher, Refusal};
+use self::{
+    attach::{Attacher, Refusal},
+    grammar::Exists,
+};
 pub use self::{
     completion::complete,
     grammar::{Kind, Reference},
     pages::{Pages, pages, urls},
     sources::{Entry, GitError, GitQuery, Name, Patch, Shape, Sources, Tree},
 };
+use crate::OpenError;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const MAX_REFERENCES: usize = 100;
@@ -64,7 +68,15 @@ pub fn expand(text: &str, window: usize, sources: &impl Sources) -> Expansion {
 
 impl Expansion {
     fn fill(&mut self, text: &str, window: usize, sources: &impl Sources) -> Result<(), String> {
-        self.references = references_within_limits(text)?;
+        let exists = |kind, name: &str| {
+            let path = sources.absolute(name);
+            match sources.open(&path) {
+                Ok(_) => kind == Kind::File,
+                Err(OpenError::Unusable(_)) => kind == Kind::Folder && path.is_dir(),
+                Err(_) => false,
+            }
+        };
+        self.references = references_within_limits(text, &exists)?;
         let limit = budget(window);
         let (mut blocks, mut attached, mut spent) = (Vec::new(), Vec::new(), 0);
         for (index, reference) in self.references.iter().enumerate() {
@@ -106,8 +118,9 @@ fn budget(window: usize) -> usize {
     (window / 2).min(MAX_ATTACHED_TOKENS)
 }
 
-fn references_within_limits(text: &str) -> Result<Vec<Reference>, String> {
-    let references: Vec<_> = grammar::references(text).take(MAX_REFERENCES + 1).collect();
+fn references_within_limits(text: &str, exists: Exists) -> Result<Vec<Reference>, String> {
+    let references: Vec<_> =
+        grammar::references_among(text, exists).take(MAX_REFERENCES + 1).collect();
     if !references.is_empty() && text.len() > MAX_MESSAGE_BYTES {
         Err("the message is over 1 MiB; send the references in a shorter one".to_owned())
     } else if references.len() > MAX_REFERENCES {

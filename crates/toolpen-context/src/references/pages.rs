@@ -12,7 +12,7 @@ pub type Pages = BTreeMap<String, Result<String, String>>;
 /// The URLs to fetch for `text`, each once. A message that is past a limit has none.
 pub fn urls(text: &str) -> Vec<String> {
     let mut urls = Vec::new();
-    for reference in references_within_limits(text).unwrap_or_default() {
+    for reference in references_within_limits(text, &|_, _| false).unwrap_or_default() {
         let is_url = reference.kind == Kind::Url && reference.fault.is_none();
         if is_url && urls.len() < MAX_URLS && !urls.contains(&reference.target) {
             urls.push(reference.target);

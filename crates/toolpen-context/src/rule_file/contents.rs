@@ -6,7 +6,7 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
 };
 
-use toolpen_policy::text;
+use toolpen_policy::text::{self, Encoding};
 
 const MAX_WHOLE_BYTES: u64 = 4 << 20;
 /// Even, so that UTF-16 stays aligned.
@@ -18,24 +18,28 @@ pub(super) struct Contents {
     pub(super) distant_end: Option<String>,
     pub(super) size: u64,
     pub(super) fingerprint: u64,
+    pub(super) is_binary: bool,
 }
 
 impl Contents {
     pub(super) fn read(file: &File, size: u64) -> io::Result<Self> {
         if size <= MAX_WHOLE_BYTES {
             let bytes = read_at(file, 0, MAX_WHOLE_BYTES)?;
-            let fingerprint = hash(&bytes);
-            return Ok(Self { start: decode(&bytes), distant_end: None, size, fingerprint });
+            let (fingerprint, is_binary) = (hash(&bytes), Encoding::detect(&bytes).is_none());
+            let start = decode(&bytes);
+            return Ok(Self { start, distant_end: None, size, fingerprint, is_binary });
         }
         let mut head = read_at(file, 0, END_BYTES)?;
         let mut tail = read_at(file, (size - END_BYTES) & !1, END_BYTES + 1)?;
         let fingerprint = hash((&head, &tail, size));
+        let is_binary = Encoding::detect(&head).is_none();
         if let Some(bom @ ([0xff, 0xfe] | [0xfe, 0xff])) = head.get(..2) {
             tail = [bom, &tail].concat();
         } else {
             drop_split_characters(&mut head, &mut tail);
         }
-        Ok(Self { start: decode(&head), distant_end: Some(decode(&tail)), size, fingerprint })
+        let (start, distant_end) = (decode(&head), Some(decode(&tail)));
+        Ok(Self { start, distant_end, size, fingerprint, is_binary })
     }
 }
 

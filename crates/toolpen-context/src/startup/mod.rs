@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use self::search::Search;
 use crate::{
     Files, Known,
-    rule_file::{Cut, Flag, RuleText, not_read},
+    rule_file::{Candidate, Cut, Flag, Kind, Reading, Role, RuleText, not_read},
 };
 
 const HEADING: &str = "# Project Context\n\nThese are the project's own rules. Follow them.";
@@ -54,6 +54,9 @@ pub struct ContextFile {
     /// Whether it is in the text.
     #[serde(flatten)]
     pub status: FileStatus,
+    /// The file whose `@` names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub imported_by: Option<String>,
 }
 
 /// Whether a rule file is in the start-up context, and why not.
@@ -74,6 +77,13 @@ pub enum FileStatus {
         #[serde(serialize_with = "lossy")]
         by: PathBuf,
     },
+    /// It comes with the first call that touches a matching path.
+    Scoped {
+        /// Its globs.
+        paths: Vec<String>,
+    },
+    /// Its front matter says that it applies only when someone asks for it.
+    OnRequest,
     /// A loaded file has the same content.
     Duplicate,
     /// It holds no text.
@@ -96,8 +106,9 @@ impl StartupContext {
 
         let soul = request.profile.join("SOUL.md");
         if soul.symlink_metadata().is_ok() {
-            let outcome = RuleText::read(&soul, None, max_chars, files);
-            parts.extend(context.record(&soul, outcome));
+            let file = Candidate { kind: Kind::Agents, role: Role::Main, path: soul };
+            let outcome = RuleText::read(&file, None, max_chars, files);
+            parts.extend(context.record(&Reading { file, imported_by: None, outcome }));
         }
         if let Some(folder) = request.folder {
             let sections = Search::new(folder, request.home, files, &mut context).run();
@@ -114,25 +125,27 @@ impl StartupContext {
     }
 
     /// Notes how reading a file went, and returns its text if it has any.
-    fn record(&mut self, path: &Path, outcome: Result<Option<RuleText>, String>) -> Option<String> {
-        let (status, text) = match outcome {
+    fn record(&mut self, reading: &Reading) -> Option<String> {
+        let path = &reading.file.path;
+        let status = match &reading.outcome {
             Ok(Some(rule)) => {
                 self.warnings.extend(rule.warnings(path));
-                self.known.push(Known::new(path, &rule));
-                (FileStatus::Loaded { cut: rule.cut, flags: rule.flags }, Some(rule.text))
+                self.known.push(Known::new(path, rule));
+                FileStatus::Loaded { cut: rule.cut.clone(), flags: rule.flags.clone() }
             }
-            Ok(None) => (FileStatus::Empty, None),
+            Ok(None) => FileStatus::Empty,
             Err(reason) => {
-                self.warnings.push(not_read(path, &reason));
-                (FileStatus::Refused { reason }, None)
+                self.warnings.push(not_read(path, reading.imported_by.as_deref(), reason));
+                FileStatus::Refused { reason: reason.clone() }
             }
         };
-        self.list(path, status);
-        text
+        self.list(reading, status);
+        reading.rule().map(|rule| rule.text.clone())
     }
 
-    fn list(&mut self, path: &Path, status: FileStatus) {
-        self.files.push(ContextFile { path: path.to_owned(), status });
+    fn list(&mut self, reading: &Reading, status: FileStatus) {
+        let imported_by = reading.imported_by.as_ref().map(|path| path.display().to_string());
+        self.files.push(ContextFile { path: reading.file.path.clone(), status, imported_by });
     }
 }
 

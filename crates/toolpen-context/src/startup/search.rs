@@ -6,22 +6,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{FileStatus, StartupContext};
+use super::{ContextFile, FileStatus, StartupContext};
 use crate::{
     Files, Known,
-    rule_file::{Kind, RuleText, entries, rule_files_among},
+    rule_file::{
+        Candidate, Family, Kind, Listing, Reading, Role, RuleText, Scope, entries, not_listed,
+    },
 };
-
-const MAX_CURSOR_FILES: usize = 200;
 
 pub(super) struct Search<'a, F> {
     folder: &'a Path,
     root: &'a Path,
     files: &'a F,
     context: &'a mut StartupContext,
-    /// The rule files not yet read, from the root's down to the folder's.
-    waiting: Vec<(Kind, PathBuf)>,
-    loaded: Vec<PathBuf>,
+    /// The rule files not yet read, each with the folder that it governs, from the root down.
+    waiting: Vec<(&'a Path, Candidate)>,
+    loaded: Vec<(&'a Path, PathBuf)>,
     sections: Vec<String>,
     fingerprints: HashSet<u64>,
 }
@@ -44,120 +44,137 @@ impl<'a, F: Files> Search<'a, F> {
             self.folder.ancestors().take_while(|folder| folder.starts_with(self.root)).collect();
         chain.reverse();
         for &folder in &chain {
-            let found = rule_files_among(folder, entries(folder)).into_iter();
-            let counts =
-                |kind| folder == self.folder || !matches!(kind, Kind::Claude | Kind::Cursor);
-            self.waiting.extend(found.filter(|(kind, _)| counts(*kind)));
+            let listing = Listing::of(folder, entries(folder), self.root, &mut |_| {});
+            self.context.warnings.extend(listing.too_large.iter().map(|path| not_listed(path)));
+            self.waiting.extend(listing.candidates.into_iter().map(|file| (folder, file)));
         }
-        self.find_cursor_rules();
 
-        if let Some(folder) = chain.iter().rfind(|folder| self.load_first(folder, &[Kind::Hermes]))
-        {
+        if let Some(folder) = chain.iter().rfind(|folder| self.load(&[**folder], Kind::Hermes)) {
             self.hold_back_overrides(folder);
         } else {
-            for folder in &chain {
-                self.load_first(folder, &[Kind::AgentsOverride, Kind::Agents]);
+            for &folder in &chain {
+                if !self.load(&[folder], Kind::AgentsOverride) {
+                    self.load(&[folder], Kind::Agents);
+                }
             }
         }
-        if self.loaded.is_empty() && !self.load_first(self.folder, &[Kind::Claude]) {
-            self.load_cursor_files();
+        for kind in [Kind::Claude, Kind::Cursor] {
+            if self.loaded.is_empty() {
+                self.load(&chain, kind);
+            }
         }
-        self.list_losers();
+        self.list_losers(&chain);
         self.sections
     }
 
-    fn find_cursor_rules(&mut self) {
-        let folder = self.folder.join(".cursor/rules");
-        let mut paths: Vec<_> = entries(&folder)
-            .map(|name| folder.join(name))
-            .filter(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("mdc")))
+    /// Loads the files of a kind in `folders`, under one limit. Says if any has text.
+    fn load(&mut self, folders: &[&'a Path], kind: Kind) -> bool {
+        let mut readings = Vec::new();
+        for &folder in folders {
+            let read = self.read(folder, |file| file.kind == kind);
+            readings.extend(read.into_iter().map(|reading| (folder, reading)));
+        }
+        self.share_the_limit(readings.iter_mut().map(|(_, reading)| reading));
+        let before = self.loaded.len();
+        for (folder, reading) in readings {
+            self.add(folder, &reading);
+        }
+        self.loaded.len() > before
+    }
+
+    /// Takes from `waiting` all that it reads.
+    fn read(&mut self, folder: &Path, is_wanted: impl Fn(&Candidate) -> bool) -> Vec<Reading> {
+        let Self { root, files, .. } = *self;
+        let family = Family { folder, root, max_chars: self.context.max_chars, files };
+        let wanted = self.waiting.iter().filter(|(own, file)| *own == folder && is_wanted(file));
+        let readings = family.read(wanted.map(|(_, file)| file), &mut |_| {});
+        let is_read = |file: &Candidate| match file.role {
+            Role::Main => readings.iter().any(|reading| reading.file == *file),
+            _ => is_wanted(file),
+        };
+        self.waiting.retain(|(own, file)| *own != folder || !is_read(file));
+        readings
+    }
+
+    /// The smallest files come first, and leave to the rest what they spare.
+    fn share_the_limit<'r>(&self, readings: impl Iterator<Item = &'r mut Reading>) {
+        let length = |reading: &Reading| reading.rule().map_or(0, |it| it.text.chars().count());
+        let mut seen = HashSet::new();
+        let mut sharing: Vec<_> = readings
+            .filter(|reading| reading.always_applies())
+            .filter(|reading| reading.rule().is_some_and(|rule| seen.insert(rule.fingerprint)))
             .collect();
-        paths.sort();
-        self.waiting.extend(paths.into_iter().map(|path| (Kind::Cursor, path)));
-    }
-
-    /// Loads the first file of these kinds in `folder` that has text, and says if there was one.
-    fn load_first(&mut self, folder: &Path, kinds: &[Kind]) -> bool {
-        let wanted =
-            |(kind, path): &(Kind, PathBuf)| kinds.contains(kind) && path.parent() == Some(folder);
-        while let Some(index) = self.waiting.iter().position(wanted) {
-            let (_, path) = self.waiting.remove(index);
-            let outcome = self.read(&path, self.context.max_chars);
-            if self.add(path, outcome) {
-                return true;
+        sharing.sort_by_cached_key(|reading| length(reading));
+        let (count, mut room) = (sharing.len(), self.context.max_chars);
+        for (place, reading) in sharing.into_iter().enumerate() {
+            let share = room / (count - place);
+            let is_cut = reading.rule().is_some_and(|rule| rule.cut.is_some());
+            if share < self.context.max_chars && (is_cut || length(reading) > share) {
+                reading.outcome = RuleText::read(&reading.file, Some(self.root), share, self.files);
             }
-        }
-        false
-    }
-
-    /// They share one limit. The smallest are read first, and leave to the rest what they spare.
-    fn load_cursor_files(&mut self) {
-        let mut paths: Vec<_> = self.waiting.drain(..).map(|(_, path)| path).enumerate().collect();
-        if paths.len() > MAX_CURSOR_FILES {
-            self.context.warnings.push(format!(
-                "only the first {MAX_CURSOR_FILES} of {} Cursor rule files were read; merge some",
-                paths.len()
-            ));
-            paths.truncate(MAX_CURSOR_FILES);
-        }
-        paths.sort_by_cached_key(|(_, path)| path.metadata().map_or(0, |metadata| metadata.len()));
-        let (count, mut room) = (paths.len(), self.context.max_chars);
-        let mut outcomes = Vec::new();
-        for (place, path) in paths {
-            let outcome = self.read(&path, room / (count - outcomes.len()));
-            if let Ok(Some(rule)) = &outcome {
-                room = room.saturating_sub(rule.text.chars().count());
-            }
-            outcomes.push((place, path, outcome));
-        }
-        outcomes.sort_by_key(|(place, ..)| *place);
-        for (_, path, outcome) in outcomes {
-            self.add(path, outcome);
+            room = room.saturating_sub(length(reading));
         }
     }
 
     /// An override wins in nested discovery, which would deliver the file that has just lost.
     fn hold_back_overrides(&mut self, folder: &Path) {
-        for (kind, path) in &self.waiting {
-            if *kind == Kind::AgentsOverride
-                && path.parent() == Some(folder)
-                && let Ok(Some(rule)) = self.read(path, 0)
+        for (own, file) in &self.waiting {
+            if file.kind == Kind::AgentsOverride
+                && *own == folder
+                && let Ok(Some(rule)) = RuleText::read(file, Some(self.root), 0, self.files)
             {
-                self.context.known.push(Known::new(path, &rule));
+                self.context.known.push(Known::new(&file.path, &rule));
             }
         }
     }
 
-    fn list_losers(&mut self) {
-        for (_, path) in &self.waiting {
-            let neighbour = self.loaded.iter().find(|winner| winner.parent() == path.parent());
-            if let Some(winner) = neighbour.or(self.loaded.last()) {
-                self.context.list(path, FileStatus::Outranked { by: winner.clone() });
+    /// A rule with globs never loses, since it is no part of the start-up context.
+    fn list_losers(&mut self, chain: &[&'a Path]) {
+        for &folder in chain {
+            let neighbour = self.loaded.iter().find(|(own, _)| *own == folder);
+            let Some((_, winner)) = neighbour.or(self.loaded.last()).cloned() else { return };
+            let outranked = || FileStatus::Outranked { by: winner.clone() };
+            for kind in [Kind::Claude, Kind::Cursor] {
+                for reading in self.read(folder, |it| it.kind == kind && it.role == Role::Topic) {
+                    if reading.always_applies() {
+                        self.context.list(&reading, outranked());
+                    } else {
+                        self.add(folder, &reading);
+                    }
+                }
+            }
+            for (_, file) in self.waiting.iter().filter(|(own, _)| *own == folder) {
+                let (path, status) = (file.path.clone(), outranked());
+                self.context.files.push(ContextFile { path, status, imported_by: None });
             }
         }
     }
 
-    fn read(&self, path: &Path, max_chars: usize) -> Result<Option<RuleText>, String> {
-        RuleText::read(path, Some(self.root), max_chars, self.files)
-    }
-
-    /// Says if the file's text is now in the context.
-    fn add(&mut self, path: PathBuf, outcome: Result<Option<RuleText>, String>) -> bool {
-        if let Ok(Some(rule)) = &outcome
-            && !self.fingerprints.insert(rule.fingerprint)
-        {
-            self.context.known.push(Known::new(&path, rule));
-            self.context.list(&path, FileStatus::Duplicate);
-        } else if let Some(text) = self.context.record(&path, outcome) {
-            // A line end in a file's name must not start a line of the context.
-            let name =
-                relative(&path, self.folder).to_string_lossy().replace(char::is_control, "?");
-            self.sections.push(format!("## {name}\n\n{text}"));
-        } else {
-            return false;
+    fn add(&mut self, folder: &'a Path, reading: &Reading) {
+        let path = &reading.file.path;
+        match reading.rule().map(|rule| (rule, &rule.scope)) {
+            Some((_, Scope::Paths(patterns))) => {
+                let paths = patterns.written.clone();
+                return self.context.list(reading, FileStatus::Scoped { paths });
+            }
+            Some((_, Scope::OnRequest)) => {
+                return self.context.list(reading, FileStatus::OnRequest);
+            }
+            Some((rule, _)) if !self.fingerprints.insert(rule.fingerprint) => {
+                if self.loaded.iter().all(|(_, loaded)| loaded != path) {
+                    self.context.known.push(Known::new(path, rule));
+                    self.context.list(reading, FileStatus::Duplicate);
+                }
+            }
+            _ => {
+                let Some(text) = self.context.record(reading) else { return };
+                // A line end in a file's name must not start a line of the context.
+                let name =
+                    relative(path, self.folder).to_string_lossy().replace(char::is_control, "?");
+                self.sections.push(format!("## {name}\n\n{text}"));
+            }
         }
-        self.loaded.push(path);
-        true
+        self.loaded.push((folder, path.clone()));
     }
 }
 
