@@ -28,24 +28,27 @@ def test_git_neither_stages_nor_commits_a_mask(host):
     host.write(".env.test", "public")
     host.commit_all()
     host.write(".env", SECRET)
-    host.write("odd [name]/.env ", "not a secret").with_name(".env").write_text(SECRET)
+    host.write("odd [name]/.envy", "not a secret").with_name(".env").write_text(SECRET)
     host.write("build.log")
     write(host.home / ".config/git/ignore", "*.log")
     run = host.sh("touch n && git add -A && git commit -qam n && cat .env.test")
     assert (run.returncode, run.stdout) == (0, "public")
-    assert "git holds the same content" in run.stderr
+    assert run.stderr == ""
     changed = host.git("show", "--name-only", "--format=").splitlines()
-    assert changed == ["n", "odd [name]/.env "]
+    assert changed == ["n", "odd [name]/.envy"]
 
 
-def test_a_changed_tracked_secret_is_unreadable_and_never_emptied(host):
-    secret = host.write(".env", "KEY=")
+def test_backups_and_variants_of_a_secret_are_hidden(host):
+    host.write("tracked.env", "open\n")
     host.commit_all()
-    secret.write_text(SECRET)
-    run = host.sh("cat .env; git diff; git commit -qam all; git stash; true")
-    assert SECRET not in run.stdout and "is tracked by git" in run.stderr
-    assert host.git("show", "HEAD:.env") == "KEY="
-    assert secret.read_text() == SECRET
+    for name in [".env~", "#.env#", ".env copy", ".env-local", "prod.env", ".npmrc.bak"]:
+        host.write(name, SECRET)
+    for name in [".env-example", "example.env"]:
+        host.write(name, "open\n")
+    script = "grep -rh -e made-up -e ^open$ --exclude-dir=.git ."
+    assert host.sh(script).stdout == "open\n" * 3
+    lifted = host.policy('[filesystem]\nexcept = ["**"]')
+    assert host.sh(script, *lifted).stdout.count(SECRET) == 6
 
 
 def test_the_users_own_excludes_file_still_counts(host):

@@ -22,6 +22,7 @@ const BLOCKLIST: &str = include_str!("../policies/blocklist.toml");
 struct Blocklist {
     paths: List,
     names: List,
+    workspace_names: List,
     templates: Vec<String>,
     profile: List,
 }
@@ -51,9 +52,9 @@ impl Policy {
             let anchored = anchorer.entry(RuleKind::Deny, entry.get_ref(), &origin)?;
             add(entry.into_inner(), origin, anchored, false);
         }
-        for entry in list.names {
-            let anchored =
-                anchorer.pattern(Path::new("/"), "", vec![Segment::new(entry.get_ref())]);
+        let in_workspace = list.workspace_names.iter().map(|entry| (&*self.workspace, entry));
+        for (top, entry) in in_workspace.chain(list.names.iter().map(|it| (Path::new("/"), it))) {
+            let anchored = anchorer.pattern(top, "", vec![Segment::new(entry.get_ref())]);
             add(format!("**/{}", entry.get_ref()), source.origin(entry.span()), anchored, true);
         }
         for home in &anchorer.places.profile_homes {

@@ -16,7 +16,13 @@ const MAX_SMALL_FILE: u64 = 4 << 20;
 /// A regular file's bytes. A FIFO or a huge file in its place is an error.
 pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags).open(path).map_err(shortage::note)?;
+    read_small_from(
+        File::options().read(true).custom_flags(flags).open(path).map_err(shortage::note)?,
+    )
+}
+
+/// As [`read_small`], for a file that is open.
+pub fn read_small_from(file: File) -> io::Result<Vec<u8>> {
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.len() > MAX_SMALL_FILE {
         return Err(io::ErrorKind::InvalidData.into());

@@ -35,8 +35,6 @@ pub mod git;
 mod git_rules;
 mod guarantee;
 #[doc(hidden)]
-pub mod index;
-#[doc(hidden)]
 pub mod internals;
 mod limits;
 mod listable;

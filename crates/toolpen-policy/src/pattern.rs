@@ -105,10 +105,14 @@ impl Pattern {
         }
     }
 
-    /// Whether the path matches with its own last name, whatever lies above it.
+    /// Whether the path matches with its own last name, whatever lies above it. A leading star
+    /// stands for at least one character, so that `.env` falls under one rule and not under `*.env` too.
     pub(crate) fn fits_by_name(&self, path: &Path) -> bool {
         let last = self.segments.last().zip(path.file_name());
-        last.is_some_and(|(last, name)| last.matches(&self.spelling(name), self.any_case))
+        last.is_some_and(|(last, name)| {
+            last.matches(&self.spelling(name), self.any_case)
+                && last.text.strip_prefix('*').is_none_or(|rest| name.len() > rest.len())
+        })
     }
 
     fn step(&self, reached: u64, name: &[u8]) -> u64 {

@@ -72,8 +72,8 @@ impl InjectedFiles {
             path.pop();
             variables.extend(file.folder_variable.iter().map(|it| (it.into(), (&path).into())));
         }
-        // The sandbox's own setting is number 0.
-        for (number, (key, value)) in (1..).zip(&self.git) {
+        // The keeper's settings are numbered after these.
+        for (number, (key, value)) in self.git.iter().enumerate() {
             variables.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
             variables.push((format!("GIT_CONFIG_VALUE_{number}").into(), fill(value).into()));
         }

@@ -150,10 +150,11 @@ impl Sandbox {
             return Ok(Self { layout, mounts: None });
         }
         let layout = Layout::plan(policy, state, terminal)?;
+        let host_sockets = keeper::HostSockets::open().during(Step::Masks)?;
         confine::enter_namespaces(policy.network().mode())?;
         let root = Root::build(&layout, policy.home()).during(Step::Root)?;
         root.cover_resolver_files(policy).during(Step::Root)?;
-        let mask_files = MaskFiles::create(&root.dev, state).during(Step::Root)?;
+        let mask_files = MaskFiles::create(&root.dev, state, host_sockets).during(Step::Root)?;
         Ok(Self { layout, mounts: Some((root, mask_files)) })
     }
 
@@ -193,15 +194,7 @@ fn make_scratch(has_own_tmp: bool) -> io::Result<PathBuf> {
 }
 
 fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, OsString)>> {
-    let excludes = match spec.findings.mechanism() {
-        Mechanism::Mounts => keeper::GIT_EXCLUDES.into(),
-        Mechanism::Landlock => scratch.join(keeper::EXCLUDES_IN_SCRATCH),
-    };
-    let mut variables: Vec<(&str, OsString)> = vec![
-        ("GIT_CONFIG_COUNT", (1 + spec.injected.git.len()).to_string().into()),
-        ("GIT_CONFIG_KEY_0", "core.excludesFile".into()),
-        ("GIT_CONFIG_VALUE_0", excludes.into()),
-    ];
+    let mut variables: Vec<(&str, OsString)> = Vec::new();
     if spec.findings.mechanism() == Mechanism::Landlock {
         // Neither /tmp nor home can be replaced, so programs are pointed away from them.
         let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
@@ -217,5 +210,10 @@ fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, Os
         // As root, tar gives files to the owners in the archive, and a sandbox has only one user.
         variables.push(("TAR_OPTIONS", "--no-same-owner".into()));
     }
-    Ok(variables.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    let own_folder = match spec.findings.mechanism() {
+        Mechanism::Mounts => Path::new(keeper::OWN_FOLDER),
+        Mechanism::Landlock => scratch,
+    };
+    let git = keeper::git_variables(own_folder, spec.injected.git.len());
+    Ok(variables.into_iter().map(|(name, value)| (name.into(), value)).chain(git).collect())
 }

@@ -22,6 +22,7 @@ mod limits;
 mod mechanism;
 mod root;
 mod run;
+mod secret_view;
 mod sys;
 
 use toolpen_protocol::frame;

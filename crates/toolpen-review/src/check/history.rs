@@ -16,10 +16,10 @@ use gix_hash::ObjectId;
 use gix_object::{Find, FindExt};
 
 use super::{Finding, Kind};
+use toolpen_git::{read_index, work_trees};
 use toolpen_policy::{
     Access, Origin, Policy, Reason, Rule, Target,
     git::{common_directory, git_directory, read_small},
-    index::{read_index, work_trees},
 };
 
 const MAX_REFS: usize = 100_000;

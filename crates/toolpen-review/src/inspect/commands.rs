@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::question::FileAccess;
+use toolpen_git::Indexes;
 use toolpen_policy::{
     Access, Author, Policy, Reason, Rule, RuleKind, Target,
-    index::Indexes,
     skipped::{NOT_SOURCE, is_skipped},
 };
 
@@ -80,10 +80,15 @@ fn restricted(policy: &Policy, rule: &Rule, file: &FileAccess) -> ForCommands {
     }
     let is_tracked = |path| Indexes::default().tracks_any_of(path);
     match (rule.kind, rule.author) {
-        (RuleKind::Protect, Author::Shipped) if is_tracked(top) => Watched.because("git tracks it, so it stays writable for checkouts; a change is reported"),
+        (RuleKind::Protect, Author::Shipped) if is_tracked(top) => Watched
+            .because("git tracks it, so it stays writable for checkouts; a change is reported"),
         (RuleKind::Protect, _) => Enforced.because("it is read-only"),
-        (_, Author::Blocklist) if is_tracked(top) => Watched.because("git tracks it, so a command sees it while it equals git's copy; once changed, it is unreadable"),
-        (_, Author::Blocklist) if file.access == Access::Read && top.is_file() => Enforced.because("a command reads a stand-in of one comment line, where a file tool is refused"),
+        (_, Author::Blocklist) if is_tracked(top) => Watched.because(
+            "git tracks it, so a command sees git's copy, and none of the changes on the host",
+        ),
+        (_, Author::Blocklist) if file.access == Access::Read && top.is_file() => Enforced.because(
+            "a command reads a stand-in of one comment line, where a file tool is refused",
+        ),
         _ => Enforced.because("it is masked, and cannot be read or written"),
     }
 }

@@ -7,9 +7,9 @@ use std::{
 };
 
 use nix::unistd::geteuid;
+use toolpen_git::Indexes;
 use toolpen_policy::{
-    Access, Author, Guarantee, Policy, Reason, Rule, RuleKind, Target,
-    index::{Indexes, Tracking},
+    Access, Author, Guarantee, Policy, Reason, Rule, RuleKind, Target, git::read_small,
     skipped::is_skipped,
 };
 
@@ -122,7 +122,7 @@ impl<'a> Gaps<'a> {
             _ if rule.is_glob() && self.is_skipped(matched, rule) => {
                 Some("it lies in a folder that the scan skips")
             }
-            Author::Blocklist if self.indexes.tracking(matched) == Tracking::Unchanged => {
+            Author::Blocklist if self.equals_gits_copy(matched) => {
                 Some("git holds the same content")
             }
             Author::Shipped
@@ -132,6 +132,11 @@ impl<'a> Gaps<'a> {
             }
             _ => None,
         }
+    }
+
+    fn equals_gits_copy(&mut self, path: &Path) -> bool {
+        let entry = self.indexes.entry(path).ok().flatten();
+        entry.zip(read_small(path).ok()).is_some_and(|(entry, content)| entry.equals(&content))
     }
 
     /// Whether a skipped folder lies between `matched` and the nearest place where a scan starts.

@@ -30,9 +30,6 @@ const SET_INSIDE: &[&str] = &[
     "XDG_CACHE_HOME",
     "PIP_CACHE_DIR",
     "npm_config_cache",
-    "GIT_CONFIG_COUNT",
-    "GIT_CONFIG_KEY_0",
-    "GIT_CONFIG_VALUE_0",
 ];
 
 /// So it does with these, in either letter case, where there is a proxy.
@@ -58,6 +55,8 @@ pub(super) async fn variables(policy: &Policy, sandbox: &Sandbox) -> Result<Vec<
     };
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let names = names.filter(|name| is_shell_name(name) && !SET_INSIDE.contains(&name.as_str()));
+    // toolpen passes its own settings to git in these.
+    let names = names.filter(|name| !name.starts_with("GIT_CONFIG_"));
     let is_for_the_proxy =
         |name: &str| SET_FOR_THE_PROXY.iter().any(|it| it.eq_ignore_ascii_case(name));
     let names = names.filter(|name| sandbox.proxy.is_none() || !is_for_the_proxy(name));

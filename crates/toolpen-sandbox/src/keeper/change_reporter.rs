@@ -8,9 +8,10 @@ use std::{
 };
 
 use rustix::fs::{CWD, FileType, RenameFlags, renameat_with};
+use toolpen_git::Stamp;
 use toolpen_policy::git::read_small;
 
-use super::listing::{self, Stamp};
+use super::listing;
 
 /// Entries of one watched folder that are compared.
 const MAX_ENTRIES: usize = 500;
@@ -110,9 +111,9 @@ fn fingerprint(top: &Path) -> Option<u64> {
     }
     let (mut pending, mut budget) = (vec![top.to_owned()], MAX_ENTRIES);
     while let Some(folder) = pending.pop() {
-        let Ok((stamp, entries)) = listing::list(&folder) else { continue };
-        stamp.hash(&mut hasher);
-        for (name, kind) in entries.into_iter().take(budget) {
+        let Ok(listed) = listing::list(&folder) else { continue };
+        Stamp::of(&listed.metadata).hash(&mut hasher);
+        for (name, kind) in listed.entries.into_iter().take(budget) {
             budget -= 1;
             match folder.join(name) {
                 path if kind == FileType::Directory => pending.push(path),

@@ -1,158 +1,220 @@
 //! Enforces `deny` and `protect` inside grants, for as long as the session lasts.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    fs::{self, File},
-    io::{self, Write},
-    mem,
-    os::unix::fs::MetadataExt,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    fs::File,
+    io, mem,
     path::{Path, PathBuf},
 };
 
 use rustix::fs::FileType;
-use toolpen_policy::{
-    Access, Author, Reason, Rule, Target,
-    git::read_small,
-    index::{Indexes, Tracking},
-    resolve,
-};
+use toolpen_policy::{Author, NetworkMode, Rule, resolve};
 
 use super::{
-    EXCLUDES_IN_SCRATCH,
+    HostSockets, Reply,
     change_reporter::{ChangeReporter, short_list},
-    classifier::{Action, Classifier},
-    excludes,
-    listing::{self, Stamp},
+    classifier::{Action, Classifier, Inherited, TraversableFolders},
+    git_files::GitFiles,
     masks::Masks,
     read_only,
     scan::Scan,
+    secrets::{Secrets, Writer},
 };
 
 pub(super) struct Enforcer<'p> {
     classifier: Classifier<'p>,
     pub scan: Scan<'p>,
-    /// `None` on a host without namespaces, where the keeper can only tell.
-    masks: Option<Masks<'p>>,
+    secrets: Secrets<'p>,
+    git_files: GitFiles<'p>,
     reporter: ChangeReporter,
+    host_sockets: Option<HostSockets>,
     /// Under `run` one program runs throughout, so "during a call" says nothing.
     is_one_program: bool,
     calls: usize,
-    /// A file that has been masked is never the agent's own, whenever it is saved again.
-    ever_masked: HashSet<PathBuf>,
     locked: HashSet<PathBuf>,
-    /// Blocklisted files that commands may read, each as it was when that was decided.
-    left_readable: HashMap<PathBuf, Option<Stamp>>,
     warnings: Vec<String>,
-    warnings_told: usize,
+    gaps_told: BTreeSet<String>,
+    record_is_saved: bool,
+    /// Whether the worker was last told that the masks are complete.
+    was_complete: bool,
 }
 
 impl<'p> Enforcer<'p> {
-    /// Masks the secrets, and locks the protected paths, that exist now.
+    /// Masks the secrets, and locks the protected paths, that exist now. Without `masks` it can only
+    /// keep git told, and report.
     pub(super) fn start(
         classifier: Classifier<'p>,
         masks: Option<Masks<'p>>,
+        host_sockets: Option<HostSockets>,
         is_one_program: bool,
         scratch: &Path,
     ) -> io::Result<Self> {
-        let mut scan = Scan::first(classifier, masks.as_ref().map_or(&[], Masks::remembered));
+        let mut scan = Scan::first(classifier, masks.as_ref().map(Masks::record));
         let mut found = mem::take(&mut scan.found);
         let absent = |grant: &&Rule| grant.author == Author::User && !grant.path().exists();
         let absent = classifier.policy.grants().iter().filter(absent);
+        let own_folder = match &masks {
+            Some(masks) => masks.own_folder()?,
+            None => File::open(scratch)?.into(),
+        };
         let mut enforcer = Self {
             classifier,
             reporter: ChangeReporter::new(scan.git_directories.clone()),
             scan,
-            masks,
+            secrets: Secrets::new(classifier, masks),
+            git_files: GitFiles::create(classifier.policy, own_folder)?,
+            host_sockets,
             is_one_program,
             calls: 0,
-            ever_masked: HashSet::new(),
             locked: HashSet::new(),
-            left_readable: HashMap::new(),
             warnings: absent
                 .map(|grant| format!("{grant} grants nothing: the path is missing, or denied"))
                 .collect(),
-            warnings_told: 0,
+            gaps_told: BTreeSet::new(),
+            record_is_saved: true,
+            was_complete: false,
         };
-        let mut indexes = Indexes::default();
         enforcer.lock_behind_links(&mut found);
-        found
-            .retain(|path, action| !enforcer.watch_instead_of_locking(path, *action, &mut indexes));
-        if enforcer.masks.is_none() {
-            enforcer.name_the_exposed(&found, scratch)?;
-            return Ok(enforcer);
+        found.retain(|path, action| !enforcer.watch_instead_of_locking(path, *action));
+        if enforcer.has_mounts() {
+            read_only::pin(classifier, &found)?;
+        } else {
+            enforcer.name_the_exposed(&found);
         }
-        read_only::pin(classifier, &found)?;
         for (path, action) in found {
             match action {
-                Action::Mask(rule) => enforcer.hide(&path, rule, &mut indexes)?,
-                Action::MakeUnreadable => enforcer.mask(&path, None)?,
                 Action::MakeReadOnly(_) => enforcer.lock(path)?,
-                Action::MakeWritable => read_only::set_read_only(&path, false)?,
+                action => enforcer.apply(path, action)?,
             }
         }
         enforcer.publish()?;
         Ok(enforcer)
     }
 
-    /// A call is about to run programs. Returns the warnings that have not been given yet.
-    pub(super) fn begin_call(&mut self) -> io::Result<Vec<String>> {
-        self.catch_up()?;
+    /// A call is about to run programs.
+    pub(super) fn begin_call(&mut self) -> io::Result<Reply> {
+        self.close_host_sockets()?;
+        self.update(true)?;
         if self.calls == 0 {
-            // The user has deleted these, so the agent may make its own.
-            self.ever_masked.retain(|path| path.symlink_metadata().is_ok());
+            self.secrets.forget_deleted();
         }
         self.calls += 1;
-        Ok(self.take_warnings())
+        Ok(self.reply())
     }
 
-    pub(super) fn end_call(&mut self) -> io::Result<Vec<String>> {
-        self.catch_up()?;
+    pub(super) fn end_call(&mut self) -> io::Result<Reply> {
+        self.update(true)?;
         self.calls = self.calls.saturating_sub(1);
+        if !self.is_one_program {
+            self.secrets.report_agents_own();
+        }
         self.warnings.extend(self.reporter.report(&self.scan.git_directories));
-        Ok(self.take_warnings())
+        Ok(self.reply())
+    }
+
+    /// The worker and all its programs have ended.
+    pub(super) fn finish(&mut self) {
+        if let Some(masks) = &mut self.secrets.masks {
+            masks.finish(!self.scan.is_cut_short);
+        }
     }
 
     pub(super) fn start_watching(&mut self) -> io::Result<()> {
         self.scan.start_watching();
-        for path in self.left_readable.keys() {
+        for path in self.secrets.readable() {
             self.scan.watch(path, false);
         }
         self.catch_up()
     }
 
-    /// Meets the needs of all that has appeared, moved or been saved again.
+    /// Acts on all that has appeared, moved or been saved again.
     pub(super) fn catch_up(&mut self) -> io::Result<()> {
+        self.update(false)
+    }
+
+    fn update(&mut self, is_start_or_end: bool) -> io::Result<()> {
         self.scan.catch_up();
-        let mut again = self.masks.as_mut().map_or(Ok(Vec::new()), Masks::take_lost)?;
-        let saved = self.left_readable.extract_if(|path, stamp| Stamp::at(path) != *stamp);
-        again.extend(saved.map(|(path, _)| path));
-        again.iter().for_each(|path| self.scan.revisit(path));
-        let mut indexes = Indexes::default();
-        for (path, action) in mem::take(&mut self.scan.found) {
-            match action {
-                Action::MakeReadOnly(rule) => self.protected_path_appeared(path, rule)?,
-                _ if self.masks.is_none() => {}
-                Action::Mask(_) if self.left_readable.contains_key(&path) => {}
-                Action::Mask(rule) if self.is_agents_own(&path, rule) => {
-                    self.leave_readable(path)?
-                }
-                Action::Mask(rule) => self.hide(&path, rule, &mut indexes)?,
-                Action::MakeWritable => read_only::set_read_only(&path, false)?,
-                Action::MakeUnreadable => {}
-            }
+        if let Some(masks) = &mut self.secrets.masks {
+            masks.find_moved()?.iter().for_each(|path| self.scan.revisit(path));
         }
+        for (path, action) in mem::take(&mut self.scan.found) {
+            self.apply(path, action)?;
+        }
+        self.secrets.recheck(self.writer(), is_start_or_end)?;
         self.publish()
     }
 
-    fn take_warnings(&mut self) -> Vec<String> {
-        if mem::replace(&mut self.warnings_told, self.scan.gaps.len()) < self.scan.gaps.len() {
-            self.warnings.extend(self.scan.gaps.iter().cloned());
+    fn apply(&mut self, path: PathBuf, action: Action<'p>) -> io::Result<()> {
+        match (action, &mut self.secrets.masks) {
+            (Action::Mask(rule), _) => self.secrets.judge(&path, rule, self.writer()),
+            (Action::MakeReadOnly(rule), _) => self.protected_path_appeared(path, rule),
+            (Action::MakeUnreadable, Some(masks)) => masks.make_unreadable(&path),
+            (Action::MakeWritable, Some(_)) => read_only::set_read_only(&path, false),
+            (_, None) => Ok(()),
         }
-        mem::take(&mut self.warnings)
     }
 
+    fn has_mounts(&self) -> bool {
+        self.secrets.masks.is_some()
+    }
+
+    fn writer(&self) -> Writer {
+        match self.calls {
+            0 => Writer::User,
+            _ if self.is_one_program => Writer::Either,
+            _ => Writer::Agent,
+        }
+    }
+
+    fn reply(&mut self) -> Reply {
+        let mut warnings = mem::take(&mut self.warnings);
+        warnings.append(&mut self.secrets.warnings);
+        let gaps = mem::take(&mut self.scan.gaps).into_iter();
+        warnings.extend(gaps.filter(|gap| self.gaps_told.insert(gap.clone())));
+        let masks_are_complete = self.has_mounts()
+            && self.record_is_saved
+            && !self.scan.is_cut_short
+            && !self.scan.has_untrusted_filesystem;
+        if mem::replace(&mut self.was_complete, masks_are_complete) && !masks_are_complete {
+            let warning = "masks no longer cover every place, so a program that was started before \
+                           now may reach a secret or a protected path that has none";
+            warnings.push(warning.to_owned());
+        }
+        Reply { warnings, masks_are_complete }
+    }
+
+    /// Tells git, inotify and the profile what has changed.
     fn publish(&mut self) -> io::Result<()> {
-        self.warnings.extend(self.masks.as_mut().map_or(Ok(None), Masks::publish)?);
+        // A write before the watch is caught by the stamp, which is compared before each call.
+        for path in mem::take(&mut self.secrets.to_watch) {
+            self.scan.watch(&path, false);
+        }
+        self.git_files.exclude(self.secrets.to_exclude().cloned().collect())?;
+        let Some(masks) = &mut self.secrets.masks else { return Ok(()) };
+        let saved = masks.save()?;
+        self.record_is_saved = saved.is_ok();
+        self.scan.gaps.extend(saved.err().map(|error| {
+            format!(
+                "the profile cannot be written ({error}), so the next session will search every \
+                 folder for secrets"
+            )
+        }));
+        Ok(())
+    }
+
+    fn close_host_sockets(&mut self) -> io::Result<()> {
+        let Some(sockets) = &mut self.host_sockets else { return Ok(()) };
+        let classifier = self.classifier;
+        // On the host's network the table lists the agent's own servers too.
+        let shares_table = classifier.policy.network().mode() == NetworkMode::Host;
+        for path in sockets.in_sight()? {
+            let (above, folders) = (Inherited::default(), &mut TraversableFolders::new());
+            if let (Some(action), _) = classifier.classify(&path, FileType::Socket, above, folders)
+                && !(shares_table && classifier.takes_writes(&path))
+            {
+                self.apply(path, action)?;
+            }
+        }
         Ok(())
     }
 
@@ -161,9 +223,7 @@ impl<'p> Enforcer<'p> {
         let links = found.iter().filter(|(path, action)| {
             matches!(action, Action::MakeReadOnly(_)) && path.is_symlink()
         });
-        for (real, action) in
-            links.map(|(path, action)| (resolve(path), *action)).collect::<Vec<_>>()
-        {
+        for (real, action) in links.map(|(path, it)| (resolve(path), *it)).collect::<Vec<_>>() {
             if self.classifier.layout.is_writable_grant(&real)
                 && !self.classifier.policy.workspace().starts_with(&real)
             {
@@ -173,15 +233,10 @@ impl<'p> Enforcer<'p> {
     }
 
     /// With a tracked file read-only, `git checkout` succeeds and yet keeps the old content.
-    fn watch_instead_of_locking(
-        &mut self,
-        path: &Path,
-        action: Action,
-        indexes: &mut Indexes,
-    ) -> bool {
+    fn watch_instead_of_locking(&mut self, path: &Path, action: Action) -> bool {
         let Action::MakeReadOnly(rule) = action else { return false };
-        let is_tracked = self.masks.is_some() && indexes.tracks_any_of(path);
-        if self.masks.is_none() || (is_tracked && rule.author == Author::Shipped) {
+        let is_tracked = self.has_mounts() && self.secrets.indexes.tracks_any_of(path);
+        if !self.has_mounts() || (is_tracked && rule.author == Author::Shipped) {
             self.reporter.watch(path, rule, false);
             return true;
         }
@@ -194,23 +249,15 @@ impl<'p> Enforcer<'p> {
         false
     }
 
-    /// They cannot be hidden here, but git can still be kept from staging them.
-    fn name_the_exposed(
-        &mut self,
-        found: &BTreeMap<PathBuf, Action>,
-        scratch: &Path,
-    ) -> io::Result<()> {
+    fn name_the_exposed(&mut self, found: &BTreeMap<PathBuf, Action>) {
         let exposed = found.iter().filter(|(path, action)| {
             matches!(action, Action::Mask(_)) && !path.starts_with("/etc")
         });
-        let exposed = exposed.map(|(path, _)| path.as_path());
-        let names: Vec<_> = exposed.clone().map(|path| format!("{path:?}")).collect();
+        let names: Vec<_> = exposed.map(|(path, _)| format!("{path:?}")).collect();
         self.warnings.extend(
             short_list(&names)
                 .map(|names| format!("commands can read these secrets on this host: {names}")),
         );
-        File::create_new(scratch.join(EXCLUDES_IN_SCRATCH))?
-            .write_all(&excludes::patterns(self.classifier.policy, exposed))
     }
 
     fn lock(&mut self, path: PathBuf) -> io::Result<()> {
@@ -231,83 +278,6 @@ impl<'p> Enforcer<'p> {
             return Ok(());
         }
         self.reporter.watch(&path, rule, true);
-        if rule.author == Author::Shipped || self.masks.is_none() {
-            Ok(())
-        } else {
-            self.lock(path)
-        }
-    }
-
-    /// So that `cp .env.example .env` does not lock the agent out of its own file.
-    fn is_agents_own(&mut self, path: &Path, rule: &Rule) -> bool {
-        let is_masked = self.masks.as_mut().is_some_and(|masks| masks.has(path));
-        if is_masked || !rule.goes_by_name() || self.ever_masked.contains(path) {
-            return false;
-        }
-        if self.is_one_program { self.copies_a_readable_file(path) } else { self.calls > 0 }
-    }
-
-    /// Or the start of one: the copy may still be under way.
-    fn copies_a_readable_file(&self, path: &Path) -> bool {
-        let (Ok(content), Some(folder)) = (read_small(path), path.parent()) else { return false };
-        let entries = listing::list(folder).map(|(_, entries)| entries).unwrap_or_default();
-        let files = entries.into_iter().filter(|(_, kind)| *kind == FileType::RegularFile);
-        let mut readable = (files.map(|(name, _)| folder.join(name))).filter(|other| {
-            self.classifier.policy.decide(Access::Read, Target::file(other)).is_allowed()
-        });
-        content.is_empty()
-            || readable.any(|other| read_small(&other).is_ok_and(|it| it.starts_with(&content)))
-    }
-
-    /// Waives the blocklist for `path`, but no protect of the user's that lies under it.
-    fn leave_readable(&mut self, path: PathBuf) -> io::Result<()> {
-        let protects = self.classifier.policy.without_denies();
-        if let Reason::Restricted(rule) = protects.decide(Access::Write, Target::file(&path)).reason
-            && rule.author != Author::Shipped
-            && self.classifier.takes_writes(&path)
-        {
-            read_only::set_read_only(&path, true)?;
-        }
-        self.scan.watch(&path, false);
-        let stamp = Stamp::at(&path);
-        self.left_readable.insert(path, stamp);
-        Ok(())
-    }
-
-    /// Programs cope better with a stand-in, but git would commit one over a tracked file.
-    fn hide(&mut self, path: &Path, rule: &Rule, indexes: &mut Indexes) -> io::Result<()> {
-        let Ok(metadata) = fs::symlink_metadata(path) else { return Ok(()) };
-        if self.masks.as_mut().is_some_and(|masks| masks.has(path)) {
-            self.ever_masked.insert(path.to_owned());
-            return Ok(());
-        }
-        if metadata.is_dir() || path.starts_with("/etc") {
-            return self.mask(path, None);
-        }
-        let is_first_time = !self.ever_masked.contains(path);
-        let (is_blocklisted, tracking) = (rule.author == Author::Blocklist, indexes.tracking(path));
-        let mut warn =
-            |text: &str| self.warnings.extend(is_first_time.then(|| format!("{path:?} {text}")));
-        if is_blocklisted && tracking == Tracking::Unchanged {
-            warn(&format!(
-                "is on the {rule}, but git holds the same content, so commands can read it"
-            ));
-            return self.leave_readable(path.to_owned());
-        }
-        if tracking != Tracking::Untracked {
-            warn(&format!(
-                "is tracked by git and denied by {rule}: `git add -A`, stash and checkout may fail on \
-                 it, so name the files to add"
-            ));
-        }
-        if metadata.nlink() > 1 {
-            warn(&format!("is hidden by {rule}, but it has other hard links, which are not"));
-        }
-        self.mask(path, (is_blocklisted && tracking == Tracking::Untracked).then_some(rule))
-    }
-
-    fn mask(&mut self, path: &Path, stand_in: Option<&Rule>) -> io::Result<()> {
-        self.ever_masked.insert(path.to_owned());
-        self.masks.as_mut().map_or(Ok(()), |masks| masks.cover(path, stand_in))
+        if rule.author == Author::Shipped || !self.has_mounts() { Ok(()) } else { self.lock(path) }
     }
 }

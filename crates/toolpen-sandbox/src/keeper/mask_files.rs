@@ -1,45 +1,60 @@
-//! The keeper's own files: what is mounted over a secret, and git's list of masks.
+//! The keeper's own files, which are mounted over secrets.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     ffi::OsString,
     fs::File,
     io::{self, Read, Write},
-    os::{fd::OwnedFd, unix::ffi::OsStringExt},
+    os::{
+        fd::OwnedFd,
+        unix::{ffi::OsStringExt, fs::MetadataExt},
+    },
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{Mode, OFlags, fchmod, fstat, lstat, mkdirat, openat, renameat};
+use rustix::fs::{AtFlags, Mode, OFlags, fchmod, fstat, lstat, mkdirat, openat, unlinkat};
 
-use super::mask_record::MaskRecord;
+use super::{HostSockets, listing::is_gone, mask_record::MaskRecord};
 use crate::root::mount::locate_in;
 
-/// Where commands see the keeper's excludes file.
-pub(crate) const GIT_EXCLUDES: &str = "/dev/.toolpen/git-excludes";
+/// Where commands see the keeper's folder.
+pub(crate) const OWN_FOLDER: &str = "/dev/.toolpen";
 
 /// A folder that commands can read, and only the keeper can write.
 pub(crate) struct MaskFiles {
-    folder: OwnedFd,
+    pub(super) folder: OwnedFd,
     device: u64,
-    stand_ins: HashMap<String, String>,
+    /// The files that each serve one mask, by inode.
+    views: HashMap<u64, View>,
+    views_made: usize,
     /// The keeper's own folder in the host's `/proc`: it has none in the sandbox's.
     own_proc: OwnedFd,
     pub(super) record: MaskRecord,
+    pub(super) host_sockets: Option<HostSockets>,
+}
+
+struct View {
+    name: String,
+    /// `None` if it is unreadable.
+    content: Option<Vec<u8>>,
+    readable_mode: u32,
 }
 
 impl MaskFiles {
     /// Must be called while the host's files are still in sight.
-    pub(crate) fn create(dev: &OwnedFd, state: &Path) -> io::Result<Self> {
+    pub(crate) fn create(dev: &OwnedFd, state: &Path, sockets: HostSockets) -> io::Result<Self> {
         mkdirat(dev, ".toolpen", Mode::from_raw_mode(0o755))?;
         let files = Self {
             folder: locate_in(dev, Path::new(".toolpen"))?,
             device: fstat(dev)?.st_dev,
-            stand_ins: HashMap::new(),
+            views: HashMap::new(),
+            views_made: 0,
             own_proc: File::open("/proc/self")?.into(),
             record: MaskRecord::open(state)?,
+            host_sockets: Some(sockets),
         };
         mkdirat(&files.folder, "folder", Mode::empty())?;
-        files.write("file", b"", 0)?;
+        write(&files.folder, &View { name: "file".to_owned(), content: None, readable_mode: 0 })?;
         Ok(files)
     }
 
@@ -48,21 +63,28 @@ impl MaskFiles {
         lstat(path).is_ok_and(|status| status.st_dev == self.device)
     }
 
-    /// Where these files are mounted now, whatever folders have been moved.
-    pub(super) fn mounted(&self) -> io::Result<Vec<PathBuf>> {
+    /// Where these files are mounted now outside `/etc`, whatever folders have been moved. Those that
+    /// are mounted nowhere are deleted.
+    pub(super) fn mounted(&mut self) -> io::Result<BTreeSet<PathBuf>> {
         let mut table = Vec::new();
         let flags = OFlags::RDONLY | OFlags::CLOEXEC;
         File::from(openat(&self.own_proc, "mountinfo", flags, Mode::empty())?)
             .read_to_end(&mut table)?;
-        let mount_point = |line: &[u8]| {
+        let mounts = table.split(|byte| *byte == b'\n').filter_map(|line| {
             let mut fields = line.split(|byte| *byte == b' ').skip(3);
-            fields.next()?.starts_with(b"/.toolpen/").then(|| fields.next().map(unescape))?
-        };
-        Ok(table
-            .split(|byte| *byte == b'\n')
-            .filter_map(mount_point)
-            .filter(|path| self.is_mask(path))
-            .collect())
+            Some((fields.next()?.strip_prefix(b"/.toolpen/")?, unescape(fields.next()?)))
+        });
+        let (names, mut places): (BTreeSet<_>, BTreeSet<_>) = mounts.unzip();
+        for (_, view) in self.views.extract_if(|_, view| !names.contains(view.name.as_bytes())) {
+            unlinkat(&self.folder, view.name, AtFlags::empty())?;
+        }
+        // A path that is too long to look at still has its mask.
+        places.retain(|path| {
+            let is_there = |status: std::fs::Metadata| status.dev() == self.device;
+            !path.starts_with("/etc")
+                && path.symlink_metadata().map_or_else(|error| !is_gone(&error), is_there)
+        });
+        Ok(places)
     }
 
     /// A file or folder that nobody in the sandbox can open, root included.
@@ -70,29 +92,47 @@ impl MaskFiles {
         locate_in(&self.folder, Path::new(if is_folder { "folder" } else { "file" }))
     }
 
-    /// A file of one comment line, which loaders of `.env` and the like read as empty.
-    pub(super) fn stand_in(&mut self, rule: String) -> io::Result<OwnedFd> {
-        if !self.stand_ins.contains_key(&rule) {
-            let name = format!("stand-in-{}", self.stand_ins.len());
-            let line =
-                format!("# Hidden by toolpen: {rule}. A policy can lift this with `except`.\n");
-            self.write(&name, line.as_bytes(), 0o444)?;
-            self.stand_ins.insert(rule.clone(), name);
+    /// A new file for one mask. It is executable if `real_mode` is, since git compares that.
+    pub(super) fn create_view(
+        &mut self,
+        content: Option<&[u8]>,
+        real_mode: u32,
+    ) -> io::Result<OwnedFd> {
+        self.views_made += 1;
+        let is_executable = real_mode & libc::S_IFMT == libc::S_IFREG && real_mode & 0o100 != 0;
+        let view = View {
+            name: format!("view-{}", self.views_made),
+            content: content.map(<[u8]>::to_vec),
+            readable_mode: if is_executable { 0o555 } else { 0o444 },
+        };
+        write(&self.folder, &view)?;
+        let file = locate_in(&self.folder, Path::new(&view.name))?;
+        self.views.insert(fstat(&file)?.st_ino, view);
+        Ok(file)
+    }
+
+    /// Changes what the mask at `path` shows.
+    pub(super) fn rewrite(&mut self, path: &Path, content: Option<&[u8]>) -> io::Result<()> {
+        let mask = lstat(path).ok().filter(|status| status.st_dev == self.device);
+        match mask.and_then(|status| self.views.get_mut(&status.st_ino)) {
+            Some(view) if view.content.as_deref() != content => {
+                view.content = content.map(<[u8]>::to_vec);
+                write(&self.folder, view)
+            }
+            _ => Ok(()),
         }
-        locate_in(&self.folder, Path::new(&self.stand_ins[&rule]))
     }
+}
 
-    pub(super) fn set_git_excludes(&self, patterns: &[u8]) -> io::Result<()> {
-        self.write("git-excludes.new", patterns, 0o444)?;
-        Ok(renameat(&self.folder, "git-excludes.new", &self.folder, "git-excludes")?)
-    }
-
-    fn write(&self, name: &str, content: &[u8], mode: u32) -> io::Result<()> {
-        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-        let file = openat(&self.folder, name, flags, Mode::empty())?;
-        fchmod(&file, Mode::from_raw_mode(mode))?;
-        File::from(file).write_all(content)
-    }
+/// The file is unreadable while it is written, so that git never stages a part of it.
+fn write(folder: &OwnedFd, view: &View) -> io::Result<()> {
+    let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let mut file = File::from(openat(folder, &view.name, flags, Mode::empty())?);
+    fchmod(&file, Mode::empty())?;
+    file.set_len(0)?;
+    let Some(content) = &view.content else { return Ok(()) };
+    file.write_all(content)?;
+    Ok(fchmod(&file, Mode::from_raw_mode(view.readable_mode))?)
 }
 
 /// The mount table writes a space, tab, line feed or backslash as a backslash and three octal digits.

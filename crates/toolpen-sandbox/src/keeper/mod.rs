@@ -6,8 +6,10 @@
 mod change_reporter;
 mod classifier;
 mod enforcer;
-mod excludes;
 mod fallback_reaper;
+mod filesystem;
+mod git_files;
+mod host_sockets;
 mod listing;
 mod mask_files;
 mod mask_record;
@@ -15,6 +17,7 @@ mod masks;
 mod read_only;
 mod root_only;
 mod scan;
+mod secrets;
 mod watcher;
 
 use std::{
@@ -26,7 +29,10 @@ use std::{
     },
     path::{Path, PathBuf},
     process::exit,
-    sync::{Mutex, PoisonError},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
 };
 
@@ -44,15 +50,15 @@ use toolpen_policy::{Policy, shortage::unless_short, text::tell};
 pub use self::mask_record::SECRETS_FILE;
 use self::{classifier::Classifier, enforcer::Enforcer, masks::Masks, scan::WatchState};
 pub(crate) use self::{
-    mask_files::{GIT_EXCLUDES, MaskFiles},
+    git_files::git_variables,
+    host_sockets::HostSockets,
+    mask_files::{MaskFiles, OWN_FOLDER},
     root_only::only_root_reads,
 };
 use crate::{
     SetupError, Step, error::During, frame, gate, process::kill_descendants, root::Layout,
 };
 
-/// Where git finds its excludes on a host without namespaces.
-pub(crate) const EXCLUDES_IN_SCRATCH: &str = "git-excludes";
 /// How long the keeper must be idle before it sets up inotify.
 const IDLE_MILLISECONDS: u8 = 20;
 /// How long a worker whose host is gone gets to finish the writes that it has begun.
@@ -77,16 +83,27 @@ enum Request {
     End,
 }
 
+#[derive(Default, Deserialize, Serialize)]
+struct Reply {
+    warnings: Vec<String>,
+    masks_are_complete: bool,
+}
+
 /// The worker's socket to its keeper.
 pub struct Keeper {
     socket: Mutex<UnixStream>,
     has_fallback_reaper: bool,
+    masks_are_complete: AtomicBool,
 }
 
 impl Keeper {
     pub(crate) fn greet(stream: UnixStream, scratch: &Path) -> io::Result<Self> {
         frame::write(&stream, &scratch)?;
-        Ok(Self { socket: Mutex::new(stream), has_fallback_reaper: false })
+        Ok(Self {
+            socket: Mutex::new(stream),
+            has_fallback_reaper: false,
+            masks_are_complete: false.into(),
+        })
     }
 
     pub(crate) fn wait_for_release(&self) -> io::Result<()> {
@@ -111,6 +128,13 @@ impl Keeper {
         self.request(&Request::End)
     }
 
+    /// Whether mounts alone hold every deny and protect, as of the last [`Keeper::begin`] or
+    /// [`Keeper::end`]. They do not without namespaces, after a scan that was cut short, on a
+    /// filesystem that folds case or can change unseen, or while the mask record cannot be saved.
+    pub fn masks_are_complete(&self) -> bool {
+        self.masks_are_complete.load(Ordering::SeqCst)
+    }
+
     fn request(&self, request: &Request) -> io::Result<Vec<String>> {
         let stream = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
         let answer = frame::write(&*stream, request).and_then(|()| frame::read(&*stream));
@@ -121,7 +145,9 @@ impl Keeper {
                 thread::park();
             }
         }
-        answer
+        let Reply { warnings, masks_are_complete } = answer?;
+        self.masks_are_complete.store(masks_are_complete, Ordering::SeqCst);
+        Ok(warnings)
     }
 }
 
@@ -130,12 +156,14 @@ pub(crate) fn keep(
     worker: Pid,
     socket: UnixStream,
     lifeline: BorrowedFd,
-    config: Option<KeeperConfig>,
+    mut config: Option<KeeperConfig>,
     has_pid_namespace: bool,
 ) -> ! {
     let scratch = frame::read::<PathBuf>(&socket).ok();
-    let served =
-        scratch.as_ref().map_or(Ok(()), |scratch| serve(&socket, lifeline, config, scratch));
+    let mut served = match &scratch {
+        Some(scratch) => serve(&socket, lifeline, config.as_mut(), scratch),
+        None => Ok(None),
+    };
     if served.is_ok() {
         wait_for_exit(worker);
     }
@@ -150,6 +178,9 @@ pub(crate) fn keep(
         kill_descendants(getpid());
         while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|got| got.pid().is_some()) {}
     }
+    if let Ok(Some(enforcer)) = &mut served {
+        enforcer.finish();
+    }
     if let Some(scratch) = scratch {
         let _ = fs::remove_dir_all(scratch);
     }
@@ -160,35 +191,40 @@ pub(crate) fn keep(
     exit(status)
 }
 
-fn serve(
+/// Returns the enforcer, which has work left once the worker's programs are gone.
+fn serve<'c>(
     socket: &UnixStream,
     lifeline: BorrowedFd,
-    mut config: Option<KeeperConfig>,
+    mut config: Option<&'c mut KeeperConfig>,
     scratch: &Path,
-) -> Result<(), SetupError> {
-    let files = config.as_mut().and_then(|config| config.mask_files.take());
+) -> Result<Option<Enforcer<'c>>, SetupError> {
+    let mut files = config.as_mut().and_then(|config| config.mask_files.take());
     let mut gate = config.as_mut().and_then(|config| config.gate.take());
+    let host_sockets = files.as_mut().and_then(|files| files.host_sockets.take());
+    let config = config.map(|config| &*config);
     let classifier =
         config.as_ref().map(|config| Classifier { policy: config.policy, layout: &config.layout });
     let mut masks = classifier.zip(files).map(|(classifier, files)| Masks::new(classifier, files));
     if let Some((masks, classifier)) = masks.as_mut().zip(classifier) {
-        let hide = |path: &PathBuf| masks.cover(path, None);
+        let hide = |path: &PathBuf| masks.make_unreadable(path);
         fail_on_shortage(|| only_root_reads(classifier.policy).iter().try_for_each(hide))
             .during(Step::Masks)?;
     }
     // File tools ask the policy themselves, so they need not wait for the scan.
     if frame::write(socket, &()).is_err() {
-        return Ok(());
+        return Ok(None);
     }
     let is_one_program = config.as_ref().is_some_and(|config| config.is_one_program);
     let mut enforcer = classifier
         .map(|classifier| {
-            fail_on_shortage(|| Enforcer::start(classifier, masks, is_one_program, scratch))
+            fail_on_shortage(|| {
+                Enforcer::start(classifier, masks, host_sockets, is_one_program, scratch)
+            })
         })
         .transpose()
         .during(Step::Masks)?;
     while serve_next(socket, lifeline, &mut gate, enforcer.as_mut()).during(Step::Masks)? {}
-    Ok(())
+    Ok(enforcer)
 }
 
 /// Waits for one thing to do, and does it. Returns whether the worker and the host are still there.
@@ -216,10 +252,10 @@ fn serve_next(
     let [has_request, host_is_gone] = [0, 1].map(|index| events[index].any() == Some(true));
     gate.take_if(|it| !gate::answer(it.as_fd()));
     let request = has_request.then(|| frame::read(socket)).transpose();
-    let warnings = match (request, enforcer) {
+    let reply = match (request, enforcer) {
         (Err(_), _) => return Ok(false),
         _ if host_is_gone => return Ok(false),
-        (Ok(_), None) => Vec::new(),
+        (Ok(_), None) => Reply::default(),
         (Ok(Some(Request::Begin)), Some(enforcer)) => fail_on_shortage(|| enforcer.begin_call())?,
         (Ok(Some(Request::End)), Some(enforcer)) => fail_on_shortage(|| enforcer.end_call())?,
         (Ok(None), Some(enforcer)) if is_idle => {
@@ -229,7 +265,7 @@ fn serve_next(
             return fail_on_shortage(|| enforcer.catch_up()).map(|()| true);
         }
     };
-    Ok(frame::write(socket, &warnings).is_ok())
+    Ok(frame::write(socket, &reply).is_ok())
 }
 
 /// A look that a shortage cut short may have missed a secret, so it ends the session.

@@ -2,15 +2,24 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ffi::OsStr,
+    fs::File,
     io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{StatVfsMountFlags, fstatvfs};
+use rustix::{
+    fs::{Mode, OFlags, StatVfsMountFlags, fstatvfs, openat},
+    mount::{OpenTreeFlags, UnmountFlags, open_tree},
+    process::{chdir, fchdir},
+};
 use toolpen_policy::{Access, Rule, Target};
 
-use super::classifier::{Action, Classifier};
+use super::{
+    classifier::{Action, Classifier},
+    listing::is_gone,
+};
 use crate::{error::at, root::mount, sys::mount_setattr};
 
 /// Makes `path` read-only or writable again, unless it is so already.
@@ -44,6 +53,8 @@ pub(super) fn pin(classifier: Classifier, found: &BTreeMap<PathBuf, Action>) -> 
             policy.restrictions_on(Access::Write, target).any(is_anchored)
                 || policy.may_lift_beneath(rule, layout.mount_of(path).0)
         }
+        // The next session has to find the secrets in it where the record has them.
+        Action::MakeUnreadable => path.is_dir(),
         action => matches!(action, Action::MakeReadOnly(_)),
     });
     let links = policy.restrictions().flat_map(|rule| &rule.links).map(|link| &*link.path);
@@ -55,14 +66,39 @@ pub(super) fn pin(classifier: Classifier, found: &BTreeMap<PathBuf, Action>) -> 
         .try_for_each(|path| at_path(path, |target| mount::attach(mount::copy(target, 0)?, target)))
 }
 
+/// Takes the topmost mount off `path`.
+pub(super) fn unmount(path: &Path) -> io::Result<()> {
+    let (above, name) = split(path)?;
+    at_path(above, |folder| {
+        // The call takes only a path, and one of a single name leads through no link.
+        fchdir(folder)?;
+        let done = rustix::mount::unmount(name, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+        chdir("/")?;
+        // The user has replaced the file, which took the mount with it.
+        Ok(done
+            .or_else(|error| if error == rustix::io::Errno::INVAL { Ok(()) } else { Err(error) })?)
+    })
+}
+
+/// Opens the file that lies under the mount at `path`, through a bare copy of its folder's mount.
+pub(super) fn open_covered(path: &Path, access: OFlags) -> io::Result<File> {
+    let (above, name) = split(path)?;
+    let copy = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_EMPTY_PATH;
+    let folder = open_tree(mount::locate(above)?, "", copy)?;
+    let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(openat(folder, name, flags, Mode::empty())?.into())
+}
+
+fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+    Ok(path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?)
+}
+
 /// Acts on what is at `path`, unless it has gone meanwhile or a link now stands in the way.
 pub(super) fn at_path(path: &Path, act: impl FnOnce(&OwnedFd) -> io::Result<()>) -> io::Result<()> {
     match mount::locate(path).and_then(|target| act(&target)) {
-        Err(error)
-            if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) =>
-        {
-            Ok(())
-        }
+        Err(error) if is_gone(&error) => Ok(()),
         done => done.map_err(at(path)),
     }
 }

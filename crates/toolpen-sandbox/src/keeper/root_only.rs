@@ -16,7 +16,7 @@ pub(crate) fn only_root_reads(policy: &Policy) -> Vec<PathBuf> {
     let mut pending = Vec::from_iter(geteuid().is_root().then(|| PathBuf::from("/etc")));
     let mut found = Vec::new();
     while let Some(folder) = pending.pop() {
-        let entries = listing::list(&folder).map(|(_, entries)| entries).unwrap_or_default();
+        let entries = listing::list(&folder).map(|it| it.entries).unwrap_or_default();
         for (name, kind) in entries.into_iter().filter(|(_, kind)| *kind != FileType::Symlink) {
             let path = folder.join(name);
             if asked_for.contains(&path.as_path()) {

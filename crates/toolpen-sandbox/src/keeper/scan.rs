@@ -12,7 +12,8 @@ use std::{
 };
 
 use nix::sys::inotify::WatchDescriptor;
-use rustix::fs::FileType;
+use rustix::fs::{Access, FileType, access};
+use toolpen_git::Stamp;
 use toolpen_policy::{
     Rule,
     skipped::{GIT_DATA, NOT_SOURCE},
@@ -20,12 +21,16 @@ use toolpen_policy::{
 
 use super::{
     classifier::{Action, Classifier, Inherited, TraversableFolders},
-    listing::{self, Stamp},
+    filesystem::Filesystems,
+    listing::{self, Listing, is_gone},
+    mask_record::MaskRecord,
     watcher::{Change, Watcher},
 };
 
 /// Folders that are followed. Past this the scan stops, and says so.
 const MAX_FOLDERS: usize = 200_000;
+/// The longest path of a folder whose entries, with the longest names, the kernel still takes.
+const MAX_FOLDER_PATH: usize = libc::PATH_MAX as usize - 257;
 /// Batches of events taken at once, so that an endless stream of them delays no call for good.
 const MAX_BATCHES: usize = 4096;
 
@@ -52,7 +57,13 @@ pub(super) struct Scan<'p> {
     /// By their bytes, which compare faster than paths.
     folders: BTreeMap<OsString, Folder>,
     traversable: TraversableFolders,
+    filesystems: Filesystems,
     is_first: bool,
+    /// Whether `node_modules` and the like are searched too, since a secret may have been moved there.
+    skips_nothing: bool,
+    /// Whether a limit or an error has kept the scan from a place that commands can reach.
+    pub is_cut_short: bool,
+    pub has_untrusted_filesystem: bool,
     pub watching: WatchState,
     pub git_directories: BTreeSet<PathBuf>,
     /// For the caller to take.
@@ -62,8 +73,8 @@ pub(super) struct Scan<'p> {
 
 impl<'p> Scan<'p> {
     /// Searches the workspace and the user's grants whole, the rest where a rule points, and each
-    /// of `remembered`.
-    pub(super) fn first(classifier: Classifier<'p>, remembered: &[PathBuf]) -> Self {
+    /// path in the `record`.
+    pub(super) fn first(classifier: Classifier<'p>, record: Option<&MaskRecord>) -> Self {
         let policy = classifier.policy;
         let projects =
             policy.grants().iter().filter(|grant| !grant.is_system_grant()).map(Rule::path);
@@ -75,7 +86,11 @@ impl<'p> Scan<'p> {
             anchored_rules: policy.restrictions().filter(points).collect(),
             folders: BTreeMap::new(),
             traversable: TraversableFolders::new(),
+            filesystems: Filesystems::default(),
             is_first: true,
+            skips_nothing: record.is_some_and(MaskRecord::may_be_stale),
+            is_cut_short: false,
+            has_untrusted_filesystem: false,
             watching: WatchState::NotStarted,
             git_directories: BTreeSet::new(),
             found: BTreeMap::new(),
@@ -84,10 +99,11 @@ impl<'p> Scan<'p> {
         // Each is searched from its own top, even if it lies in a folder that is skipped.
         whole.iter().for_each(|top| scan.start_at(top, true));
         let pointed = scan.anchored_rules.clone().into_iter().map(Rule::path);
-        for path in pointed.chain(remembered.iter().map(PathBuf::as_path)) {
+        let remembered = record.into_iter().flat_map(|record| &record.masked);
+        for path in pointed.chain(remembered.map(PathBuf::as_path)) {
             scan.start_at(path, false);
         }
-        scan.is_first = false;
+        (scan.is_first, scan.skips_nothing) = (false, false);
         scan
     }
 
@@ -169,7 +185,7 @@ impl<'p> Scan<'p> {
         if (is_folder
             || folder.inherited.classify_all
             || self.classifier.policy.may_restrict_name(name))
-            && let Ok(metadata) = fs::symlink_metadata(path)
+            && let Some(metadata) = self.look_at(path)
         {
             let inner = self.entry(above, folder, name, FileType::from_raw_mode(metadata.mode()));
             self.search(Vec::from_iter(inner));
@@ -189,8 +205,10 @@ impl<'p> Scan<'p> {
     }
 
     fn start_at(&mut self, path: &Path, is_whole: bool) {
+        let too_long = path.ancestors().take_while(|it| it.as_os_str().len() > MAX_FOLDER_PATH);
+        let path = too_long.last().unwrap_or(path);
         let above = path.parent().unwrap_or(path);
-        let Some(metadata) = fs::symlink_metadata(path).ok() else {
+        let Some(metadata) = self.look_at(path) else {
             return self.follow(above);
         };
         let Some(inherited) = self.classifier.inside(above, &mut self.traversable) else { return };
@@ -206,6 +224,57 @@ impl<'p> Scan<'p> {
             self.folders.insert(path.into(), top);
             self.search(vec![(path.to_owned(), top)]);
         }
+    }
+
+    fn look_at(&mut self, path: &Path) -> Option<fs::Metadata> {
+        match fs::symlink_metadata(path) {
+            Ok(metadata) => return Some(metadata),
+            // A command cannot get there either.
+            Err(error) if is_gone(&error) || error.kind() == io::ErrorKind::PermissionDenied => {}
+            Err(_) if !self.classifier.is_granted(path) => {}
+            Err(error) => self.cut_short(path, &error),
+        }
+        None
+    }
+
+    fn cut_short(&mut self, path: &Path, error: &io::Error) {
+        if !mem::replace(&mut self.is_cut_short, true) {
+            self.gaps.insert(format!("the search for secrets failed at {}: {error}", brief(path)));
+        }
+    }
+
+    /// Lists a folder. One that cannot be listed is closed to commands, or else the scan is cut short.
+    fn list(&mut self, path: &Path, folder: Folder) -> Option<Listing> {
+        let is_too_long = path.as_os_str().len() > MAX_FOLDER_PATH;
+        let too_long = || io::Error::from_raw_os_error(libc::ENAMETOOLONG);
+        let error = match if is_too_long { Err(too_long()) } else { listing::list(path) } {
+            Ok(listed) => {
+                let Listing { folder: handle, metadata, entries } = &listed;
+                self.has_untrusted_filesystem |= folder.is_whole
+                    && self.classifier.is_granted(path)
+                    && !self.filesystems.can_trust(handle, metadata.dev(), entries);
+                return Some(listed);
+            }
+            Err(error) => error,
+        };
+        let is_closed = error.kind() == io::ErrorKind::PermissionDenied;
+        if is_gone(&error) || !self.classifier.is_granted(path) {
+            return None;
+        }
+        // Its owner could make it readable, and find there what we did not.
+        let could_be_opened = is_closed && self.classifier.layout.is_writable_grant(path);
+        if self.is_first && (is_too_long || could_be_opened) {
+            self.found.insert(path.to_owned(), Action::MakeUnreadable);
+            self.gaps.extend(is_too_long.then(|| {
+                format!(
+                    "{} is too deep to search for secrets, so it is closed to commands",
+                    brief(path)
+                )
+            }));
+        } else if !is_closed || access(path, Access::EXEC_OK).is_ok() {
+            self.cut_short(path, &error);
+        }
+        None
     }
 
     /// Follows a folder that is not searched, since a path that a rule names may be saved in it.
@@ -227,32 +296,28 @@ impl<'p> Scan<'p> {
     fn search(&mut self, mut pending: Vec<(PathBuf, Folder)>) {
         while let Some((path, mut folder)) = pending.pop() {
             let is_known = self.folders.contains_key(path.as_os_str());
-            if !is_known && self.folders.len() >= MAX_FOLDERS {
+            // A repository that comes late still gets its hooks and configuration watched.
+            let is_of_git = || path.iter().any(|name| name == ".git");
+            let count = self.folders.len();
+            if !is_known && count >= MAX_FOLDERS && (count >= 2 * MAX_FOLDERS || !is_of_git()) {
+                self.is_cut_short = true;
                 self.gaps.insert(format!(
-                    "the search for secrets stopped after {MAX_FOLDERS} folders, so commands may read \
-                     one in the rest; grant less, or deny the large folders"
+                    "the search for secrets stopped after {MAX_FOLDERS} folders; grant less, or deny \
+                     the large folders"
                 ));
                 continue;
             }
             // Watched before it is listed, so that nothing arrives unseen in between.
             folder.watch = self.watch(&path, true);
-            let (stamp, entries) = match listing::list(&path) {
-                Ok(listed) => listed,
-                Err(error) => {
-                    // Its owner could make it readable, and find there what we did not.
-                    let is_closed = error.kind() == io::ErrorKind::PermissionDenied;
-                    if is_closed && self.is_first && self.classifier.layout.is_writable_grant(&path)
-                    {
-                        self.found.insert(path.clone(), Action::MakeUnreadable);
-                    }
-                    self.forget(&path);
-                    continue;
-                }
+            let Some(Listing { metadata, entries, .. }) = self.list(&path, folder) else {
+                self.forget(&path);
+                continue;
             };
-            folder.stamp = stamp.if_settled();
+            folder.stamp = Stamp::of(&metadata).if_settled();
             self.folders.insert(path.clone().into(), folder);
             let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-            if !is_known && !folder.inherited.classify_all && NOT_SOURCE.into_iter().any(has) {
+            let may_skip = !is_known && !self.skips_nothing && !folder.inherited.classify_all;
+            if may_skip && NOT_SOURCE.into_iter().any(has) {
                 self.forget(&path);
                 continue;
             }
@@ -288,8 +353,9 @@ impl<'p> Scan<'p> {
         } else {
             folder.inherited
         };
-        let is_skipped = name == "node_modules"
-            || (GIT_DATA.iter().any(|data| name == *data) && self.git_directories.contains(above));
+        let is_git_data =
+            GIT_DATA.iter().any(|data| name == *data) && self.git_directories.contains(above);
+        let is_skipped = !self.skips_nothing && (name == "node_modules" || is_git_data);
         let is_pointed_at =
             || self.anchored_rules.iter().any(|rule| rule.is_glob() && rule.reaches_into(&path));
         let is_wanted =
@@ -310,5 +376,14 @@ impl<'p> Scan<'p> {
             self.found.insert(path.to_owned(), action);
         }
         inside
+    }
+}
+
+/// A path for a message. It may be thousands of bytes long.
+fn brief(path: &Path) -> String {
+    let text = format!("{path:?}");
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{}…\"", &text[..end]),
+        None => text,
     }
 }

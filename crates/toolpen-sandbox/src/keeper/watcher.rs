@@ -22,7 +22,7 @@ pub(super) enum Change {
         is_folder: bool,
     },
     FolderLeft(PathBuf),
-    /// The kernel's queue overflowed.
+    /// The kernel's queue overflowed, or could not be read.
     Unknown,
 }
 
@@ -61,7 +61,11 @@ impl Watcher {
 
     /// The next few changes, or `None` if the queue is empty.
     pub(super) fn changes(&mut self) -> Option<Vec<Change>> {
-        let events = self.inotify.read_events().ok()?;
+        let events = match self.inotify.read_events() {
+            Err(Errno::EAGAIN) => return None,
+            Err(_) => return Some(vec![Change::Unknown]),
+            Ok(events) => events,
+        };
         let changes = events.into_iter().filter_map(|event| {
             if event.mask.contains(Flags::IN_Q_OVERFLOW) {
                 return Some(Change::Unknown);

@@ -1,0 +1,14 @@
+//! What git knows of a file, read from git's own files.
+//!
+//! Git itself is never run, since a repository's settings can make it run anything. Commands can
+//! write most of what is read here, so a damaged file is an error and never an empty answer.
+#![forbid(unsafe_code)]
+
+mod ignore;
+mod index;
+mod objects;
+mod stamp;
+
+pub use ignore::{git_state, is_unignored};
+pub use index::{IndexEntry, Indexes, read_index, work_trees};
+pub use stamp::Stamp;

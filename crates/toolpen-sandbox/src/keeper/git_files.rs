@@ -1,0 +1,144 @@
+//! The files and settings that keep git inside the sandbox from staging what is hidden.
+//!
+//! An excludes file lists each secret. A `.gitignore` or `git add -f` can outrank it, so an attributes
+//! file also puts every blocklisted name through a filter that refuses a stand-in. Each file replaces
+//! one of the user's, and so carries the user's own lines too.
+
+use std::{
+    collections::BTreeSet,
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::{self, Write},
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
+use toolpen_git::work_trees;
+use toolpen_policy::{
+    Access, Author, Policy, Reason, Target,
+    git::{configured_paths, read_small},
+    resolve,
+};
+
+use crate::secret_view::STAND_IN_MARK;
+
+const EXCLUDES: &str = "git-excludes";
+const ATTRIBUTES: &str = "git-attributes";
+
+/// The variables that point git to the files that the keeper writes in `folder`. The settings in
+/// them are numbered after those of others, of which there are `taken`.
+pub(crate) fn git_variables(folder: &Path, taken: usize) -> Vec<(OsString, OsString)> {
+    let settings = settings(folder);
+    let count = ("GIT_CONFIG_COUNT".into(), (taken + settings.len()).to_string().into());
+    let numbered = (taken..).zip(settings).flat_map(|(number, (key, value))| {
+        let name = |part| format!("GIT_CONFIG_{part}_{number}").into();
+        [(name("KEY"), key.into()), (name("VALUE"), value)]
+    });
+    numbered.chain([count]).collect()
+}
+
+fn settings(folder: &Path) -> Vec<(&'static str, OsString)> {
+    // Git runs this with `sh`, after it has put the quoted path in place of `%f`.
+    let refuse_stand_in = format!(
+        "{{ read -r line <%f; }} 2>/dev/null; case $line in '{STAND_IN_MARK}'*) \
+         echo toolpen: %f is a hidden secret, and only its stand-in could be staged >&2; exit 1;; \
+         esac; command -p cat"
+    );
+    vec![
+        ("core.excludesFile", folder.join(EXCLUDES).into()),
+        ("core.attributesFile", folder.join(ATTRIBUTES).into()),
+        ("filter.toolpen.clean", refuse_stand_in.into()),
+        ("filter.toolpen.smudge", "command -p cat".into()),
+        ("filter.toolpen.required", "true".into()),
+        // So that `git add -A` stages the rest when it meets an unreadable secret.
+        ("add.ignoreErrors", "true".into()),
+    ]
+}
+
+pub(super) struct GitFiles<'p> {
+    policy: &'p Policy,
+    folder: OwnedFd,
+    /// The secrets that the excludes file lists, once it has been written.
+    listed: Option<BTreeSet<PathBuf>>,
+}
+
+impl<'p> GitFiles<'p> {
+    pub(super) fn create(policy: &'p Policy, folder: OwnedFd) -> io::Result<Self> {
+        let files = Self { policy, folder, listed: None };
+        let mut attributes = filtered_names(policy);
+        attributes.extend(users_own(policy, "attributesFile", "attributes"));
+        files.replace(ATTRIBUTES, &attributes)?;
+        Ok(files)
+    }
+
+    /// Makes git ignore `secrets`.
+    pub(super) fn exclude(&mut self, secrets: BTreeSet<PathBuf>) -> io::Result<()> {
+        if self.listed.as_ref() != Some(&secrets) {
+            let mut patterns = users_own(self.policy, "excludesFile", "ignore");
+            secrets.iter().for_each(|path| add_patterns(&mut patterns, self.policy, path));
+            patterns.push(b'\n');
+            self.replace(EXCLUDES, &patterns)?;
+            self.listed = Some(secrets);
+        }
+        Ok(())
+    }
+
+    /// Without mounts, commands can write the folder, so no name in it is followed.
+    fn replace(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        let draft = format!("{name}.new");
+        let _ = unlinkat(&self.folder, &draft, AtFlags::empty());
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        File::from(openat(&self.folder, &draft, flags, Mode::RUSR)?).write_all(content)?;
+        Ok(renameat(&self.folder, &draft, &self.folder, name)?)
+    }
+}
+
+/// By the rules and not by what the scan found, so that no new secret is ahead of this file.
+fn filtered_names(policy: &Policy) -> Vec<u8> {
+    let rules = policy.restrictions().filter(|rule| rule.author == Author::Blocklist);
+    let either_case = |letter: char| match letter {
+        'a'..='z' => format!("[{letter}{}]", letter.to_ascii_uppercase()),
+        '#' | ' ' => "?".to_owned(),
+        _ => letter.to_string(),
+    };
+    let line = |name: &str| name.chars().map(either_case).collect::<String>() + " filter=toolpen\n";
+    let names = rules.filter(|rule| rule.goes_by_name());
+    names.flat_map(|rule| line(rule.text.trim_start_matches("**/")).into_bytes()).collect()
+}
+
+fn add_patterns(text: &mut Vec<u8>, policy: &Policy, path: &Path) {
+    let reason = policy.decide(Access::Read, Target::file(path)).reason;
+    if let Some(name) = path.file_name()
+        && matches!(reason, Reason::Restricted(rule) if rule.goes_by_name())
+    {
+        // By name alone, since `mv app lib && git add -A` is quicker than this file is rewritten.
+        return add_literal(text, b"\n**/", name);
+    }
+    // A repository that is made later in the session is most likely made at the workspace.
+    let mut tops: Vec<_> = work_trees(path).chain([policy.workspace()]).collect();
+    tops.dedup();
+    for inside in tops.into_iter().filter_map(|top| path.strip_prefix(top).ok()) {
+        add_literal(text, b"\n/", inside.as_os_str());
+    }
+}
+
+fn add_literal(text: &mut Vec<u8>, start: &[u8], literal: &OsStr) {
+    text.extend(start);
+    for byte in literal.as_bytes() {
+        match byte {
+            b'*' | b'?' | b'[' | b'\\' | b' ' => text.extend([b'\\', *byte]),
+            b'\n' | b'\r' => text.push(b'?'),
+            _ => text.push(*byte),
+        }
+    }
+}
+
+/// Only if the policy lets commands read it, so that no setting can lead to a secret.
+fn users_own(policy: &Policy, key: &str, default_name: &str) -> Vec<u8> {
+    let named = configured_paths(policy, "core", key).into_iter().next();
+    let file = named.unwrap_or_else(|| policy.home().join(".config/git").join(default_name));
+    let file = resolve(&policy.workspace().join(file));
+    let is_readable = policy.decide(Access::Read, Target::file(&file)).is_allowed();
+    is_readable.then(|| read_small(&file).ok()).flatten().unwrap_or_default()
+}
