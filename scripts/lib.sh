@@ -58,15 +58,26 @@ install_hermes() {
     export HERMES_PYTHON=$TARGET/hermes-venv/bin/python
 }
 
+# Usage: install_node_packages SOURCE FOLDER. Does nothing if FOLDER is up to date.
+install_node_packages() {
+    have npm || die "The heavy tests need Node.js 20 or later, and npm. See https://nodejs.org"
+    if ! cmp -s "$1/package-lock.json" "$2/installed.json"; then
+        install -D -m 644 -t "$2" "$1"/package{,-lock}.json
+        (cd "$2" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
+        cp "$1/package-lock.json" "$2/installed.json"
+    fi
+}
+
 # The official TypeScript client and the conformance suite, for tests/test_mcp_*.py.
 install_mcp_packages() {
-    have npm || die "The MCP tests need Node.js 20 or later, and npm. See https://nodejs.org"
     export MCP_PACKAGES=$TARGET/mcp-packages
-    if ! cmp -s tests/node/package-lock.json "$MCP_PACKAGES/installed.json"; then
-        install -D -m 644 -t "$MCP_PACKAGES" tests/node/package{,-lock}.json
-        (cd "$MCP_PACKAGES" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
-        cp tests/node/package-lock.json "$MCP_PACKAGES/installed.json"
-    fi
+    install_node_packages tests/node "$MCP_PACKAGES"
+}
+
+# The package managers of tests/matrix/packages.py that no system package provides.
+install_toolchains() {
+    install_node_packages tests/matrix/node "$TARGET/toolchains"
+    make_venv "$TARGET/toolchains/venv" tests/matrix/requirements.txt
 }
 
 # Ray runs the cluster in tests/test_ray.py.

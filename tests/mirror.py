@@ -3,6 +3,7 @@
 Run as a program, it is the server: `mirror.py ADDRESS FOLDER CERTIFICATE KEY LOG`.
 """
 
+import base64
 import functools
 import hashlib
 import http.server
@@ -58,9 +59,13 @@ def npm_registry(name, path):
     manifest = {"name": name, "version": "1.0.0"}
     files = {"package/package.json": json.dumps(manifest)}
     files["package/index.js"] = f"console.log({GREETING!r})"
-    versions = {"1.0.0": manifest | {"dist": {"tarball": f"{URL}/{path}.tgz"}}}
+    packed = tarball(files)
+    dist = {"tarball": f"{URL}/{path}.tgz", "shasum": hashlib.sha1(packed).hexdigest()}
+    dist["integrity"] = f"sha512-{base64.b64encode(hashlib.sha512(packed).digest()).decode()}"
+    versions = {"1.0.0": manifest | {"dist": dist}}
     listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": versions}
-    return {path: json.dumps(listing), f"{path}.tgz": tarball(files)}
+    listing["time"] = dict.fromkeys(("modified", "1.0.0"), "2020-01-01T00:00:00.000Z")
+    return {path: json.dumps(listing), f"{path}.tgz": packed}
 
 
 def cargo_registry():

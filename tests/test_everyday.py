@@ -9,12 +9,13 @@ from matrix.rows import succeed
 from matrix.toolchains import install_rust
 
 
-def test_cargo_reads_its_settings_once_granted(host):
+def test_cargo_gets_its_variables_once_its_settings_are_granted(host):
     install_rust(host)
-    write(host.home / ".cargo/config.toml", '[alias]\nmine = "version"\n')
-    assert "no such command" in host.sh("cargo mine").stderr
+    write(host.home / ".cargo/config.toml", '[alias]\nmine = "version"\n[env]\nKEY = "made-up"\n')
+    assert host.sh("cargo mine").stdout.startswith("cargo 1.")
     granted = host.policy('[filesystem]\nread = ["~/.cargo/config.toml"]')
-    assert host.sh("cargo mine", *granted).stdout.startswith("cargo 1.")
+    for flags in ([], granted):
+        assert ("made-up" in host.sh("cat ~/.cargo/config.toml", *flags).stdout) == bool(flags)
 
 
 @pytest.mark.heavy

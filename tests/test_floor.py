@@ -28,7 +28,10 @@ def test_no_lift_reaches_a_floors_deny_or_protect(host):
     path = floor(host, '[filesystem]\ndeny = ["vault"]\nprotect = ["ci"]', "utf-16")
     pen = host.session()
     ran = pen.terminal(script)
-    read, written = pen.call("read_file", path="vault/a"), pen.call("write_file", path="ci/a", content="")
+    read, written = (
+        pen.call("read_file", path="vault/a"),
+        pen.call("write_file", path="ci/a", content=""),
+    )
     assert "made-up" not in ran["output"] + host.sh(script).stdout
     assert (host.workspace / "ci/a").read_text() == "kept"
     assert len(ran["blocked"]) == 2
@@ -156,5 +159,8 @@ def test_a_pinned_hash_refuses_any_other_policy(host):
     host.policy('[filesystem]\nread = ["/srv"]', name="parent.toml")
     run = host.sh("touch ran", *pin)
     assert run.returncode == 125 and ask(host, "policy", "show")["hash"] in run.stderr
-    assert [host.toolpen(*pin, *it).returncode for it in (["mcp"], ["call", "todo", "{}"])] == [2, 2]
+    assert [host.toolpen(*pin, *it).returncode for it in (["mcp"], ["call", "todo", "{}"])] == [
+        2,
+        2,
+    ]
     assert not (host.workspace / "ran").exists()

@@ -63,7 +63,7 @@ def test_a_broken_file_is_skipped_and_never_quoted(host, name):
     run = host.sh(f"test ! -e ~/{name}", *ONLINE)
     assert run.returncode == 0 and f"{name} is left out of the sandbox: line 2" in run.stderr
     assert TOKEN not in run.stderr
-    # Under the mode `none` it is not even read.
+    # A sandbox without a network starts without a word about it.
     assert host.sh("true").stderr == ""
 
 

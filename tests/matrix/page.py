@@ -5,11 +5,11 @@ import re
 from harness import REPO
 from hosts import KINDS
 
-from matrix import builds, git, network, programs
+from matrix import builds, git, network, packages, programs
 from matrix.checks import CHECKS
 
 PAGE = REPO / "docs/everyday.md"
-TASKS = git.TASKS + builds.TASKS + programs.TASKS + network.TASKS
+TASKS = git.TASKS + builds.TASKS + packages.TASKS + programs.TASKS + network.TASKS
 
 
 def table(heading, rows, good, bad):

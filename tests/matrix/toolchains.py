@@ -7,14 +7,35 @@ import zipfile
 from pathlib import Path
 
 from harness import SYSTEM_PATH
+from mcp_scenes import npm_packages
 
 # pytest, python-dotenv and all that they need under any Python. Each is pure Python.
 WHEELS = {"pytest", "iniconfig", "packaging", "pluggy", "pygments", "python_dotenv"}
 WHEELS |= {"exceptiongroup", "tomli", "typing_extensions"}
+# Each program's file among those that scripts/lib.sh installs.
+PROGRAMS = {
+    "bun": "node_modules/@oven/*/bin/bun",
+    "deno": "node_modules/@deno/*/deno",
+    "pnpm10": "node_modules/pnpm10/bin/pnpm.cjs",
+    "pnpm12": "node_modules/@pnpm/exe.*/pnpm",
+    "uv": "venv/bin/uv",
+    "yarn": "node_modules/yarn/bin/yarn.js",
+}
 
 
 def require(program, package):
     assert shutil.which(program, path=SYSTEM_PATH), f"{program} is missing; install {package}"
+
+
+def install(host, name, version=None):
+    """Puts a program on PATH, from a folder that the shipped policies grant."""
+    toolchains = npm_packages().with_name("toolchains")
+    found = sorted(toolchains.glob(PROGRAMS[version or name]))
+    assert found, f"{name} is missing; run scripts/test --full"
+    (host.home / "sdk").symlink_to(toolchains)
+    (host.home / "bin").mkdir()
+    (host.home / "bin" / name).symlink_to(found[0])
+    host.env["PATH"] = f"{host.home}/bin:{host.env['PATH']}"
 
 
 def install_rust(host):

@@ -14,6 +14,7 @@ pub use crate::{
     places::Roots,
     provenance::{Acceptance, PolicyFile, Provenance, TestCase, Written},
     source::SHIPPED,
+    toolchains::StoreVariable,
 };
 
 #[doc(hidden)]

@@ -60,6 +60,7 @@ pub mod skipped;
 mod source;
 #[doc(hidden)]
 pub mod text;
+mod toolchains;
 
 pub use access::{Access, Target};
 pub use decide::{Decision, Reason};

@@ -42,6 +42,7 @@ impl Policy {
         for (below, (source, document)) in chain.into_iter().rev().enumerate() {
             policy.merge(document, &source, below + 1, &mut anchorer)?;
         }
+        policy.follow_toolchains(&mut anchorer);
         policy.bind_to_floors(&mut anchorer)?;
         files.extend(policy.floor.files.iter().map(PathBuf::from));
         policy.network.finish(policy.place_to_edit());

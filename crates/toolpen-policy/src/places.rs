@@ -1,6 +1,10 @@
 //! The folders that a policy's paths are written against, and how a path becomes a pattern.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use crate::{
     Link, Origin, PolicyError, RuleKind,
@@ -14,7 +18,7 @@ const MAX_PATH_BYTES: usize = 1024;
 const MAX_BRACES: usize = 16;
 
 /// The parameters of a policy. All paths are absolute, and may lead through links.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Places {
     /// `$WORKSPACE`.
@@ -31,6 +35,8 @@ pub struct Places {
     /// The account's home in the user database, which a floor's `~` also stands for.
     #[doc(hidden)]
     pub account_home: Option<PathBuf>,
+    /// The host's variables. Built-in rules follow those that move a toolchain, such as `CARGO_HOME`.
+    pub variables: Vec<(OsString, OsString)>,
 }
 
 impl Places {
@@ -45,7 +51,20 @@ impl Places {
             programs: Vec::new(),
             floors: Vec::new(),
             account_home: None,
+            variables: Vec::new(),
         }
+    }
+}
+
+/// It leaves out the variables, which may hold secrets.
+impl fmt::Debug for Places {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Places")
+            .field("workspace", &self.workspace)
+            .field("home", &self.home)
+            .field("profile_homes", &self.profile_homes)
+            .field("programs", &self.programs)
+            .finish_non_exhaustive()
     }
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Guarantee, Limits, Origin, Rule, RuleKind, environment::Environment, floor::Floor,
     names::NameFilter, network::Network, pattern::Segment, provenance::Provenance,
+    toolchains::Toolchains,
 };
 
 /// What may be read, written and reached.
@@ -32,6 +33,7 @@ pub struct Policy {
     /// The folders on file systems that fold letter case.
     #[serde(default)]
     pub(crate) case_folding: Vec<PathBuf>,
+    pub(crate) toolchains: Toolchains,
     pub(crate) network: Network,
     pub(crate) environment: Environment,
     pub(crate) denied_tools: Vec<(String, Origin)>,

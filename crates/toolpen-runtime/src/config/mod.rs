@@ -55,6 +55,7 @@ impl Options {
 
         let mut places = Places::new(&directories.workspace.value.written, &home);
         places.profile_homes.extend(profiles.roots_to_guard());
+        places.variables = env::vars_os().collect();
         places.profile_homes.sort();
         places.profile_homes.dedup();
         places.programs.extend(worker_program().ok().and_then(|path| path.canonicalize().ok()));

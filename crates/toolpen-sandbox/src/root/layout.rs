@@ -93,7 +93,12 @@ impl Layout {
         {
             layout.nodes.entry("/run".into()).or_insert(Node::Scaffold);
         }
-        layout.seal_the_way_through_tmp();
+        // Where /var is a link, /var/tmp is not the real path of any folder.
+        if !layout.nodes.contains_key(Path::new("/var")) {
+            layout.add_private_if_free("/var/tmp".into(), 0o1777);
+        }
+        ["/tmp", "/var/tmp"].map(Path::new).into_iter().for_each(|tmp| layout.seal_the_way(tmp));
+        policy.moved_folders().for_each(|folder| layout.add_private_if_free(folder, 0o700));
         Ok(layout)
     }
 
@@ -154,6 +159,13 @@ impl Layout {
         }
     }
 
+    /// Unless a grant or a folder of the sandbox's own is there.
+    fn add_private_if_free(&mut self, folder: PathBuf, mode: u32) {
+        if *self.mount_of(&folder).1 == Node::Scaffold {
+            self.nodes.entry(folder).or_insert(Node::Private { mode });
+        }
+    }
+
     fn add_grant(&mut self, policy: &Policy, grant: &Rule) -> Result<(), SetupError> {
         let (path, writable) = (grant.path(), grant.kind == RuleKind::Write);
         let is_users = grant.author == Author::User;
@@ -177,6 +189,9 @@ impl Layout {
         let kind = match found {
             Ok(kind) => kind,
             Err(error) if can_be_made && error.kind() == io::ErrorKind::NotFound => {
+                if !policy.awaits_cache(grant) {
+                    return Ok(());
+                }
                 FileType::Directory
             }
             // Writes there would fail, or land in private storage and seem saved.
@@ -224,11 +239,10 @@ impl Layout {
         }
     }
 
-    /// A folder that only leads to a workspace under `/tmp` is not scratch space: a write to
+    /// A folder that only leads to a workspace under `tmp` is not scratch space: a write to
     /// `../x` fails there as it does elsewhere.
-    fn seal_the_way_through_tmp(&mut self) {
-        let tmp = Path::new("/tmp");
-        if !matches!(self.nodes[tmp], Node::Private { .. }) {
+    fn seal_the_way(&mut self, tmp: &Path) {
+        if !matches!(self.nodes.get(tmp), Some(Node::Private { .. })) {
             return;
         }
         let first_step =

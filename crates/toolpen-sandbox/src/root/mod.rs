@@ -3,6 +3,7 @@
 mod cache;
 mod layout;
 pub(crate) mod mount;
+mod own_copies;
 mod proc;
 mod resolver;
 mod storage;
@@ -49,7 +50,10 @@ impl Root {
         for (path, node) in layout.nodes() {
             mounts.extend(prepare(node).map_err(at(path))?.map(|mount| (path, mount)));
         }
-        prepare_storage(layout, &mut mounts)?;
+        let mut storage = Storage::attach(layout.storage_bytes)?;
+        prepare_storage(layout, &mut storage, &mut mounts)?;
+        let copies = own_copies::prepare(layout, &mut storage)?;
+        storage.detach()?;
         let top = &mounts[Path::new("/")];
         mount::attach(top, mount::locate(Path::new("/"))?)?;
         for (path, node) in layout.nodes().skip(1) {
@@ -67,6 +71,10 @@ impl Root {
                 if *node == Node::Dev { mount::cover(tree, tree) } else { Ok(()) }
             };
             place().map_err(at(path))?;
+        }
+        for (path, copy) in copies {
+            let inside = mount::locate_in(top, path.strip_prefix("/").unwrap_or(&path));
+            inside.and_then(|file| mount::attach(copy, file)).map_err(at(&path))?;
         }
         for (path, node) in layout.nodes() {
             match node {
@@ -115,21 +123,19 @@ fn prepare(node: &Node) -> io::Result<Option<OwnedFd>> {
 /// Adds the mounts that keep writes away from the host: the private folders and the caches.
 fn prepare_storage<'l>(
     layout: &'l Layout,
+    storage: &mut Storage,
     mounts: &mut HashMap<&'l Path, OwnedFd>,
 ) -> io::Result<()> {
-    let mut storage = Storage::attach(layout.storage_bytes)?;
     let saved = LazyCell::new(|| Saved::claim(&layout.state, &layout.workspace).ok());
     for (path, node) in layout.nodes() {
         let tree = match node {
             Node::Private { mode } => storage.folder(*mode).and_then(|it| mount::copy(it, 0)),
-            Node::Grant { cache: Some(cache), .. } => {
-                cache.prepare(path, saved.as_ref(), &mut storage)
-            }
+            Node::Grant { cache: Some(cache), .. } => cache.prepare(path, saved.as_ref(), storage),
             _ => continue,
         };
         mounts.insert(path, tree.map_err(at(path))?);
     }
-    storage.detach()
+    Ok(())
 }
 
 /// Makes `node`'s link or mount point in one of the sandbox's own filesystems.

@@ -4,7 +4,7 @@ use std::{fs, io, path::Path};
 
 use toolpen_sandbox::{InjectedFile, InjectedFiles};
 
-use super::{Porter, reach, warn};
+use super::{Porter, reach};
 
 /// For all copies together. A bundle of every public authority is a fifth of 1 MiB.
 const MAX_BYTES: usize = 4 << 20;
@@ -20,7 +20,7 @@ impl Porter<'_> {
                 return written.to_owned();
             }
             if !self.copies.contains_key(&path) {
-                let copy = self.copy(&path).inspect_err(|error| warn(path.display(), error));
+                let copy = self.copy(&path).inspect_err(|error| self.warn(path.display(), error));
                 self.copies.insert(path.clone(), copy.ok());
             }
             self.copies[&path].clone().unwrap_or_else(|| written.to_owned())

@@ -1,98 +1,95 @@
 //! Finds each tool's user-level settings on the host, and makes the copy that the sandbox gets.
 
 use std::{
-    io,
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use toolpen_policy::network::Endpoint;
+use serde_json::Value;
+use toolpen_policy::{network::Endpoint, resolve};
 use toolpen_sandbox::{InjectedFile, InjectedFiles};
 
 use super::{
     Porter,
-    formats::{self, Format},
-    keys::{self, Keys, Kind},
-    on_host, reach, warn,
+    keys::{self, Kind},
+    on_host, reach,
+    tools::{CARGO, GRADLE_SCRIPT, PNPM_INI, PNPM_YAML, TOOLS, Tool},
 };
 
 const CARGO_HOME: &str = "CARGO_HOME";
 /// Only a policy that allows every public host allows this one.
 const ANY_HOST: &str = "any.invalid";
-
-struct Tool {
-    /// The copy's name, where it cannot be in its usual place.
-    name: &'static str,
-    format: Format,
-    keys: Keys,
-    /// Tells the tool where its settings are.
-    variable: &'static str,
-    /// Overrides the certificates that its settings name.
-    certificates_variable: Option<&'static str>,
-}
-
-const PIP: Tool = Tool {
-    name: "pip.conf",
-    format: formats::pip,
-    keys: keys::PIP,
-    variable: "PIP_CONFIG_FILE",
-    certificates_variable: Some("PIP_CERT"),
-};
-const NPM: Tool = Tool {
-    name: "npmrc",
-    format: formats::npm,
-    keys: keys::NPM,
-    variable: "npm_config_userconfig",
-    certificates_variable: Some("npm_config_cafile"),
-};
-const UV: Tool = Tool {
-    name: "uv.toml",
-    format: formats::toml,
-    keys: keys::UV,
-    variable: "UV_CONFIG_FILE",
-    certificates_variable: None,
-};
-const GO: Tool = Tool {
-    name: "go.env",
-    format: formats::go,
-    keys: keys::GO,
-    variable: "GOENV",
-    certificates_variable: None,
-};
-const CARGO: Tool = Tool {
-    name: "cargo/config.toml",
-    format: formats::toml,
-    keys: keys::CARGO,
-    variable: CARGO_HOME,
-    certificates_variable: Some("CARGO_HTTP_CAINFO"),
-};
+const MAX_GRADLE_SCRIPTS: usize = 32;
 
 impl Porter<'_> {
     pub(super) fn files(&mut self) {
-        let home = self.setup.policy.home().to_owned();
-        let config = |folder: Option<PathBuf>| folder.unwrap_or_else(|| home.join(".config"));
-        let (outer, inner) =
-            (config(on_host("XDG_CONFIG_HOME")), config(self.inside("XDG_CONFIG_HOME")));
-        let in_config = |name| (vec![outer.join(name)], inner.join(name));
-        let (mut pip, pip_place) = in_config("pip/pip.conf");
-        pip.insert(0, home.join(".pip/pip.conf"));
-        for (tool, (usual, place)) in [
-            (PIP, (pip, pip_place)),
-            (NPM, (vec![home.join(".npmrc")], home.join(".npmrc"))),
-            (UV, in_config("uv/uv.toml")),
-            (GO, in_config("go/env")),
-        ] {
-            // Otherwise the policy has chosen the file.
-            if self.inside(tool.variable).is_none() {
-                let sources = on_host(tool.variable).map_or(usual, |named| vec![named]);
-                let copy = self.rewrite(&tool, &sources, place, None);
-                let file_variable = Some(tool.variable.to_owned());
-                self.setup
-                    .injected
-                    .files
-                    .extend(copy.map(|it| InjectedFile { file_variable, ..it }));
+        for tool in TOOLS {
+            // The policy has chosen the file.
+            if tool.variable.is_some_and(|name| self.inside(name).is_some()) {
+                continue;
+            }
+            let Some(&name) = tool.places.last() else { continue };
+            let usual = || tool.places.iter().map(|it| self.setup.policy.place_of(it)).collect();
+            let sources: Vec<_> = tool.variable.and_then(on_host).map_or_else(usual, |it| vec![it]);
+            let copy = self.rewrite(tool, name, &sources, self.place_inside(name), None);
+            let file_variable = tool.variable.map(str::to_owned);
+            self.setup.injected.files.extend(copy.map(|it| InjectedFile { file_variable, ..it }));
+        }
+        self.cargo(&self.setup.policy.home().join(".cargo"));
+        self.gradle_scripts();
+        self.pin_pnpm_store();
+    }
+
+    /// Where commands look for what is usually at `usual` under home.
+    fn place_inside(&self, usual: &str) -> PathBuf {
+        let in_config = usual.strip_prefix(".config/").filter(|_| !usual.contains("/pnpm/"));
+        match (in_config, self.inside("XDG_CONFIG_HOME")) {
+            (Some(rest), Some(config)) => config.join(rest),
+            (Some(_), None) => self.setup.policy.home().join(usual),
+            (None, _) => self.setup.policy.place_of(usual),
+        }
+    }
+
+    fn gradle_scripts(&mut self) {
+        let folder = self.setup.policy.place_of(".gradle");
+        if !folder.is_dir() {
+            return;
+        }
+        let listed = fs::read_dir(folder.join("init.d")).into_iter().flatten().flatten();
+        let listed = listed.filter_map(|it| Some(format!("init.d/{}", it.file_name().to_str()?)));
+        let names = ["init.gradle", "init.gradle.kts"].map(str::to_owned).into_iter().chain(listed);
+        let scripts = names.filter(|it| it.ends_with(".gradle") || it.ends_with(".gradle.kts"));
+        for name in scripts.take(MAX_GRADLE_SCRIPTS) {
+            let (sources, usual) = ([folder.join(&name)], format!(".gradle/{name}"));
+            let copy = self.rewrite(&GRADLE_SCRIPT, &usual, &sources, folder.join(name), None);
+            self.setup.injected.files.extend(copy);
+        }
+    }
+
+    /// pnpm leaves a store from which it cannot link to the project, and no link crosses a mount. It
+    /// would then refuse a `node_modules` that the host has installed.
+    fn pin_pnpm_store(&mut self) {
+        let policy = &self.setup.policy;
+        let home = policy.place_of(".local/share/pnpm");
+        let real = resolve(&home);
+        let is_in_use = |cache: &toolpen_policy::Rule| {
+            cache.path() == real && (real.is_dir() || policy.awaits_cache(cache))
+        };
+        if !policy.grants().iter().any(is_in_use) {
+            return;
+        }
+        let store = Value::from(home.join("store").to_string_lossy());
+        for (name, key) in [(PNPM_INI, "store-dir="), (PNPM_YAML, "storeDir: ")] {
+            let (place, files) = (Some(self.place_inside(name)), &mut self.setup.injected.files);
+            let text = format!("{key}{store}\n");
+            match files.iter_mut().find(|file| file.name == name) {
+                Some(file) => file.text += &text,
+                None => {
+                    let name = name.to_owned();
+                    files.push(InjectedFile { name, text, place, ..InjectedFile::default() });
+                }
             }
         }
-        self.cargo(&home.join(".cargo"));
     }
 
     /// Cargo has no variable for the file alone, so its whole home follows the copy.
@@ -100,7 +97,8 @@ impl Porter<'_> {
         let outer = on_host(CARGO_HOME).unwrap_or_else(|| usual.to_owned());
         let inner = self.inside(CARGO_HOME).unwrap_or_else(|| usual.to_owned());
         let name = if outer.join("config").is_file() { "config" } else { "config.toml" };
-        let copy = self.rewrite(&CARGO, &[outer.join(name)], inner.join(name), outer.parent());
+        let (sources, place) = ([outer.join(name)], inner.join(name));
+        let copy = self.rewrite(&CARGO, "cargo/config.toml", &sources, place, outer.parent());
         let Some(mut copy) = copy else { return self.make_room_for_crates(&inner, name) };
         let is_the_policys = inner != outer && inner != usual;
         if !is_the_policys {
@@ -127,10 +125,14 @@ impl Porter<'_> {
     fn rewrite(
         &mut self,
         tool: &Tool,
+        name: &str,
         sources: &[PathBuf],
         place: PathBuf,
         base: Option<&Path>,
     ) -> Option<InjectedFile> {
+        if sources.iter().all(|it| fs::symlink_metadata(it).is_err_and(|error| is_absent(&error))) {
+            return None;
+        }
         let is_shown = place.exists() && reach::is_visible(&self.setup.policy, &place);
         let (mut texts, mut origin) = (Vec::new(), String::new());
         for source in sources {
@@ -143,12 +145,12 @@ impl Porter<'_> {
                     origin = source.display().to_string();
                 }
                 Err(error) if is_shown || is_absent(&error) => {}
-                Err(error) => warn(source.display(), error),
+                Err(error) => self.warn(source.display(), error),
             }
         }
         let mut certificates = None;
         let mut keep = |key: &str, value: &str| match keys::find(tool.keys, key)? {
-            Kind::Certificates => {
+            Kind::Certificates if !self.is_offline => {
                 let path = base.map(|base| base.join(value).display().to_string());
                 certificates = Some(self.certificates(path.as_deref().unwrap_or(value)));
                 certificates.clone()
@@ -157,7 +159,7 @@ impl Porter<'_> {
             kind => self.clean(kind, value, &format!("`{key}` of {origin}")),
         };
         let text = (tool.format)(&texts.join("\n"), &mut keep);
-        let text = text.inspect_err(|error| warn(&origin, error)).ok()?;
+        let text = text.inspect_err(|error| self.warn(&origin, error)).ok()?;
         if is_shown {
             // The tool reads the host's own file, which names certificates that are not there.
             let copied = certificates.filter(|path| path.contains(InjectedFiles::FOLDER))?;
@@ -165,7 +167,7 @@ impl Porter<'_> {
             self.set(variable, copied);
             return None;
         }
-        let (name, place) = (tool.name.to_owned(), Some(place));
+        let (name, place) = (name.to_owned(), Some(place));
         (!text.is_empty()).then(|| InjectedFile { name, text, place, ..InjectedFile::default() })
     }
 }

@@ -1,4 +1,6 @@
-//! Carries the host's mirror settings and trusted certificates into a sandbox that has a network.
+//! Carries the host's mirror settings and trusted certificates into a sandbox.
+//!
+//! Even one without a network gets the settings files, since caches are filed by the mirror's name.
 //!
 //! Only known keys are carried, each URL without its login or query, and of a certificate file only
 //! its certificates. Nothing here writes: the sandbox puts the [`InjectedFiles`] in its own storage.
@@ -9,6 +11,7 @@ mod formats;
 mod git;
 mod keys;
 mod reach;
+mod tools;
 mod urls;
 
 use std::{
@@ -26,12 +29,16 @@ use self::keys::Kind;
 
 /// Adds them to `setup`. What has to be left out is said on standard error.
 pub(crate) fn carry(setup: &mut Setup) {
-    if setup.confined && setup.policy.network().mode() != NetworkMode::None {
-        let mut porter = Porter { setup, copies: HashMap::new(), copied_bytes: 0 };
+    if !setup.confined {
+        return;
+    }
+    let is_offline = setup.policy.network().mode() == NetworkMode::None;
+    let mut porter = Porter { setup, is_offline, copies: HashMap::new(), copied_bytes: 0 };
+    if !is_offline {
         porter.variables();
-        porter.files();
         porter.git();
     }
+    porter.files();
 }
 
 /// Whether commands get this variable of the host's, cleaned, without a line in the policy.
@@ -41,6 +48,7 @@ pub(crate) fn is_carried(name: &str, mode: NetworkMode) -> bool {
 
 struct Porter<'a> {
     setup: &'a mut Setup,
+    is_offline: bool,
     /// What each certificate path is called inside, since many settings name one file.
     copies: HashMap<PathBuf, Option<String>>,
     copied_bytes: usize,
@@ -72,11 +80,25 @@ impl Porter<'_> {
     fn clean(&mut self, kind: Kind, value: &str, what: &str) -> Option<String> {
         match kind {
             Kind::Plain => Some(value.to_owned()),
-            Kind::Certificates => Some(self.certificates(value)),
+            Kind::Certificates => (!self.is_offline).then(|| self.certificates(value)),
+            Kind::Text if !urls::may_hold_credentials(value) => Some(value.to_owned()),
+            Kind::Text => {
+                self.warn(what, "it may hold a credential; a `read` grant shows the whole file");
+                None
+            }
+            Kind::Channels => self.clean(Kind::Urls, &urls::without_conda_token(value), what),
             Kind::Urls => urls::without_credentials(value).or_else(|| {
-                warn(what, "its login cannot be told from its address; percent-encode the login");
+                let why = "its login cannot be told from its address; percent-encode the login";
+                self.warn(what, why);
                 None
             }),
+        }
+    }
+
+    /// A sandbox without a network rarely misses a setting, so it starts without a word.
+    fn warn(&self, what: impl Display, why: impl Display) {
+        if !self.is_offline {
+            crate::warn::warn_once(&format!("{what} is left out of the sandbox: {why}"));
         }
     }
 
@@ -116,8 +138,4 @@ impl Porter<'_> {
 fn on_host(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name).or_else(|| env::var_os(name.to_uppercase()));
     value.map(PathBuf::from).filter(|path| path.is_absolute())
-}
-
-fn warn(what: impl Display, why: impl Display) {
-    crate::warn::warn_once(&format!("{what} is left out of the sandbox: {why}"));
 }

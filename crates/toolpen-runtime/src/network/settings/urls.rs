@@ -37,6 +37,22 @@ fn strip(url: &str) -> Option<String> {
     Some(before_query(&format!("{scheme}{host}{path}")).to_owned())
 }
 
+/// conda puts a channel's token in its path, as `/t/TOKEN/`.
+pub(super) fn without_conda_token(url: &str) -> String {
+    let Some((start, rest)) = url.split_once("/t/") else { return url.to_owned() };
+    format!("{start}/{}", rest.split_once('/').map_or("", |(_, channel)| channel))
+}
+
+/// For free text, which has no keys to choose from: whether it names a credential, or holds a URL
+/// with a login or a query.
+pub(super) fn may_hold_credentials(text: &str) -> bool {
+    const WORDS: [&str; 8] =
+        ["token", "passw", "secret", "credential", "auth", "bearer", "header", "key"];
+    let text = text.to_lowercase();
+    let mut urls = text.split("://").skip(1).filter_map(|it| it.split_whitespace().next());
+    WORDS.iter().any(|word| text.contains(word)) || urls.any(|url| url.contains(['@', '?']))
+}
+
 fn before_query(text: &str) -> &str {
     text.split(['?', '#']).next().unwrap_or_default()
 }
