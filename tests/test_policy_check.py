@@ -17,7 +17,7 @@ TOKEN = '[env]\npass = ["GH_TOKEN"]\n'
 def project(host):
     for name in ("deploy/a.toml", "data/a.db", "data/b.db", ".env", ".vscode/tasks.json"):
         host.write(name)
-    for name in ("notes/a", "tools/a", ".config/autostart/a", ".kshrc", ".aws/config"):
+    for name in ("notes/a", "tools/a", ".config/autostart/a", ".kshrc", ".aws/config", ".claude/a"):
         write(host.home / name)
     host.env["PATH"] += f":{host.home}/tools"
 
@@ -48,6 +48,7 @@ RULES = [
     ("writes-what-host-runs", 'write = ["~/tools"]', 'read = ["~/tools"]'),
     ("writes-what-host-runs", 'write = ["~/.kshrc"]', 'write = ["~/notes"]'),
     ("writes-what-host-runs", 'write = ["~/.config/autostart/a"]', 'write = ["~/notes/a"]'),
+    ("writes-what-host-runs", 'write = ["~/.claude"]', 'read = ["~/.claude"]'),
     ("shipped-protect-lifted", 'unprotect = [".vscode/tasks.json"]', ""),
     ("blocklist-lifted", 'except = [".env"]', DB + 'except = ["data/a.db"]'),
     ("blocklist-lifted", 'except = ["**/.e*"]', DB + 'except = ["**/a.*b"]'),
@@ -65,7 +66,10 @@ RULES = [
 ]
 SETTINGS = [
     ("secret-variable", TOKEN, '[env]\npass = ["TOKENIZERS_PARALLELISM"]'),
-    ("secret-variable", '[env]\npass = ["*"]', '[env]\npass = ["MY_APP_*"]'),
+    ("secret-variable", '[env]\npass = ["*KEN"]', '[env]\npass = ["MY_APP_*"]'),
+    ("variable-chooses-code", '[env]\nset.BASH_ENV = "a"', '[env]\nset.APP_ENV = "a"'),
+    ("variable-chooses-code", '[env]\npass = ["PIP_*"]', '[env]\npass = ["PIP_QUIET"]'),
+    ("host-network", OPEN, '[network]\nmode = "allowlist"'),
     ("secret-variable", '[env]\npass = ["AWS_*"]', '[env]\npass = ["AWS_REGION"]'),
     ("optional-guarantee", '[sandbox]\noptional = ["files"]', '[sandbox]\noptional = ["signals"]'),
     ("unknown-acceptance", '[[accept]]\nfinding = "sockt"\nreason = "x"', ""),
@@ -106,8 +110,7 @@ def test_a_socket(host):
 
 @pytest.mark.parametrize("secret", [TOKEN, FS + 'read = ["~"]', FS + 'except = [".env"]'])
 def test_an_open_network_counts_only_with_secrets(host, secret):
-    assert ids(host, OPEN + secret) - ids(host, secret) == {"network-with-secrets"}
-    assert ids(host, OPEN) == set()
+    assert ids(host, OPEN + secret) - ids(host, secret) == {"host-network", "network-with-secrets"}
 
 
 @pytest.mark.parametrize("form", [[], ["--json"], ["--sarif"]])
@@ -140,7 +143,7 @@ def test_a_secret_far_back_in_history_counts_with_an_open_network(host):
     stream += "".join(f"{commit}M 644 inline f{n % 9}\ndata 4\n{n:04}\n" for n in range(600))
     importer = ["git", "fast-import", "--quiet"]
     subprocess.run(importer, input=stream, text=True, cwd=host.workspace, env=host.env, check=True)
-    assert ids(host, OPEN) == {"denied-in-git", "network-with-secrets"}
+    assert ids(host, OPEN) == {"denied-in-git", "host-network", "network-with-secrets"}
 
 
 @pytest.mark.parametrize("mark", ["pyvenv.cfg", "CACHEDIR.TAG"])
@@ -235,3 +238,45 @@ def test_among_many_globs_each_lift_finds_its_deny(host):
     found = check(host, FS + f"deny = {json.dumps(denies)}\nexcept = {json.dumps(list(lifts))}")
     idle = [finding["rule"] for finding in found if finding["id"] == "lifts-nothing"]
     assert idle == [lift for lift, meets in lifts.items() if not meets]
+
+
+def test_a_lift_names_the_rule_that_it_really_lifts(host):
+    host.write(".github/workflows/ci.yml")
+    host.policy(FS + 'protect = [".github/workflows"]\n' + DB, name="parent.toml")
+    [finding] = check(host, FS + 'unprotect = [".github"]', extends="parent.toml")
+    assert finding["id"] == "parent-rule-lifted" and ".github/workflows" in finding["message"]
+    assert ids(host, FS + 'except = ["data/a.db"]', extends="parent.toml") == {"parent-rule-lifted"}
+
+
+@pytest.mark.parametrize("folder", ["vendor", "vendor/lib/.git"])
+def test_an_unprotect_of_a_folder_lifts_a_shipped_rule_that_matches_in_it(host, folder):
+    host.write("vendor/lib/a")
+    assert ids(host, FS + 'unprotect = ["vendor"]') == {"lifts-nothing"}
+    host.write("vendor/lib/.git/hooks/a")
+    assert ids(host, FS + f'unprotect = ["{folder}"]') == {"shipped-protect-lifted"}
+
+
+@pytest.mark.parametrize(
+    ("risky", "clean"),
+    [
+        (
+            '[remote "a"]\nurl = https://me:made-up@example.com/a',
+            '[remote "a"]\nurl = ssh://git@example.com:22/a',
+        ),
+        ('[url "https://ghp_made-up@example.com/"]', '[url "https://me@example.com/"]'),
+        ("[http]\n\textraHeader = Authorization: Basic made-up", "[http]\nextraHeader = X-Team: a"),
+        ("[github]\r\ntoken = made-up\r\n", "[core]\naskPass = ask"),
+        (
+            '[credential]\nhelper = "!echo password=made-up"',
+            '[credential]\nhelper = "!echo password=$A"',
+        ),
+    ],
+)
+def test_a_token_in_readable_settings_of_git(host, risky, clean):
+    host.git("init", "-q")
+    host.write(".git/config", clean)
+    assert ids(host) == set()
+    host.write(".git/config", risky)
+    [finding] = check(host)
+    assert finding["id"] == "git-credential" and "made-up" not in json.dumps(finding)
+    assert ids(host, FS + 'deny = [".git"]') == set()

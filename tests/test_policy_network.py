@@ -156,7 +156,7 @@ def test_verify_catches_a_network_rule_left_out(host, net, rule):
 
 
 def save_suggestion(host):
-    saved = host.root / "suggested.toml"
+    saved = host.workspace / "suggested.toml"
     saved.write_text(host.toolpen("policy", "suggest").stdout)
     return ["--policy", str(saved)]
 

@@ -1,8 +1,10 @@
 """`toolpen policy suggest` and `report`."""
 
 import json
+import re
 import shutil
 import subprocess
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 
 import pytest
@@ -19,7 +21,7 @@ def suggestion(host, calls, *flags):
     pen.close()
     text = host.toolpen("policy", "suggest", *flags).stdout
     suggested = json.loads(host.toolpen("policy", "suggest", "--json", *flags).stdout)
-    return ["--policy", str(write(host.root / "suggested.toml", text))], suggested
+    return ["--policy", str(host.write("suggested.toml", text))], suggested
 
 
 def test_the_suggested_policy_lets_the_session_pass_and_is_minimal(host):
@@ -36,11 +38,13 @@ def test_the_suggested_policy_lets_the_session_pass_and_is_minimal(host):
     ]
     flags, suggested = suggestion(host, calls, *host.policy('[filesystem]\ndeny = ["*.sqlite"]'))
     assert suggested["filesystem"] == {
-        "except": ["$WORKSPACE/data.sqlite"],
         "read": ["~/notes/c"],
         "unprotect": ["$WORKSPACE/.git/config"],
         "write": [str(host.outside)],
     }
+    assert suggested["commented_out"] == {"except": ["$WORKSPACE/data.sqlite"]}
+    assert "denied" in host.call("read_file", *flags, path="data.sqlite")
+    host.write("suggested.toml", suggested["toml"].replace("# except", "except"))
     for tool, arguments in calls:
         result = host.call(tool, *flags, **arguments)
         assert not result.get("error") and not result.get("exit_code"), result
@@ -112,12 +116,48 @@ def test_a_failing_case_fails_the_report(host, expect, failed):
 
 def test_a_suggestion_extends_the_policy_of_its_log(host):
     host.write("a.db")
-    _, team = host.policy('[filesystem]\ndeny = ["*.db"]')
+    host.policy('[filesystem]\ndeny = ["*.db"]')
     host.call("read_file", "--policy", "../policy.toml", path="a.db")
     run = host.toolpen("policy", "suggest", cwd=host.outside)
-    assert f'extends = "{team}"' in run.stdout and '"$WORKSPACE/a.db"' in run.stdout
+    assert 'extends = "../policy.toml"' in run.stdout and '"$WORKSPACE/a.db"' in run.stdout
     assert run.stderr == ""
     other = host.toolpen("policy", "suggest", "--policy", "workspace")
     assert 'extends = "workspace"' in other.stdout and "differs" in other.stderr
     host.policy("")
     assert "differs" in host.toolpen("policy", "suggest").stderr
+
+
+def test_nothing_is_suggested_against_the_floor(host):
+    text = 'version = 1\n[filesystem]\ndeny = ["*.db"]\n[network]\nallow = ["a.test"]'
+    host.env["TOOLPEN_FLOOR"] = str(write(host.root / "floor.toml", text))
+    host.write("a.db")
+    curl = {"command": "curl -sS -m 30 http://b.test"}
+    calls = [("read_file", {"path": "a.db"}), ("terminal", curl)]
+    _, suggested = suggestion(host, calls, *host.allowing())
+    assert [it.endswith("the floor rules it out") for it in suggested["left_out"]] == [True, True]
+    assert "\n[" not in suggested["toml"]
+
+
+def test_the_report_has_its_date_commit_floor_and_difference(host):
+    host.write("team.toml", 'version = 1\nextends = "workspace"\n')
+    host.commit_all()
+    host.env["TOOLPEN_FLOOR"] = str(write(host.root / "floor.toml", "version = 1"))
+    words = ["policy", "report", "team.toml", "--against", "main:team.toml"]
+    clean = json.loads(host.toolpen(*words, "--json").stdout)
+    assert clean["passed"] and clean["commit"]["differing"] == []
+    assert abs(datetime.fromisoformat(clean["date"]) - datetime.now(UTC)).total_seconds() < 3600
+
+    rules = f'[filesystem]\nread = ["{host.outside}"]\ndeny = ["*.db"]\n'
+    host.write("team.toml", f'version = 1\nextends = "workspace"\n{rules}')
+    run = host.toolpen(*words)
+    text, in_view = (
+        Page(run.stdout).text,
+        Page(re.sub("(?s)<details>.*?</details>", "", run.stdout)).text,
+    )
+    assert run.returncode == 1 and "1 widened" in in_view and f"read {host.outside}" in in_view
+    assert host.git("rev-parse", "HEAD").strip() + ", which does NOT hold" in in_view
+    assert clean["floor"]["hash"] in in_view
+    assert "untestedread*.db" in in_view and "start without: private-root" in in_view
+    assert "team.toml:4" in text and text.count(str(host.workspace / "team.toml")) == 0
+    verified = host.toolpen("policy", "verify", "team.toml").stdout
+    assert re.search(r"\d+ enforced.*? mismatched", verified)[0] in in_view

@@ -24,6 +24,7 @@ class Session(Methods):
         profile: str | None = None,
         backend: Literal["local", "sandbox"] | None = None,
         policy: StrPath | None = None,
+        policy_hash: str | None = None,
         workspace: StrPath | None = None,
         cwd: StrPath | None = None,
         entry: Literal["cli", "gateway", "cron"] | None = None,

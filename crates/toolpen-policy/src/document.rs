@@ -231,6 +231,8 @@ pub(crate) struct Accept {
     pub finding: Spanned<String>,
     /// A rule as written, to accept only the finding about it.
     pub rule: Option<String>,
+    /// The entries of `allow` that were reviewed. A finding about any other is not accepted.
+    pub hosts: Option<Vec<String>>,
     /// Why the risk is acceptable.
     #[schemars(with = "String")]
     pub reason: Spanned<String>,

@@ -73,7 +73,8 @@ pub(crate) fn paths_in(file: &Path, section: &str, key: &str, home: &Path) -> Ve
     paths
 }
 
-pub(crate) fn includes_of(file: &Path, home: &Path) -> Vec<PathBuf> {
+/// The files that `file` includes, under any condition.
+pub fn includes_of(file: &Path, home: &Path) -> Vec<PathBuf> {
     let named = ["include", "includeIf"]
         .into_iter()
         .flat_map(|section| paths_in(file, section, "path", home));

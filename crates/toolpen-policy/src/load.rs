@@ -13,7 +13,8 @@ use crate::{
     provenance::{Acceptance, TestCase, Written},
     resolve,
     shortage::unless_short,
-    source::Source,
+    source::{Reader, Source},
+    text,
 };
 
 const MAX_CHAIN: usize = 16;
@@ -21,7 +22,18 @@ const MAX_CHAIN: usize = 16;
 impl Policy {
     /// Loads a shipped policy by `name`, or the file `name` relative to `folder`.
     pub fn load(name: &str, folder: &Path, places: &Places) -> Result<Self, PolicyError> {
-        let chain = read_chain(name, folder, &places.home)?;
+        Self::load_with(name, folder, places, &text::read)
+    }
+
+    /// [`Policy::load`], with the text of each of the user's files from `read`.
+    #[doc(hidden)]
+    pub fn load_with(
+        name: &str,
+        folder: &Path,
+        places: &Places,
+        read: Reader,
+    ) -> Result<Self, PolicyError> {
+        let chain = read_chain(name, folder, &places.home, read)?;
         let mut anchorer = Anchorer { places, resolver: Resolver::default() };
         let mut policy = Self {
             name: chain[0].0.path.as_ref().map_or(name.to_owned(), |_| chain[0].0.name.clone()),
@@ -127,13 +139,18 @@ impl Policy {
             validate_case(&case)?;
             record.tests.push(case);
         }
-        for Accept { finding, rule, reason } in &document.accept {
+        for Accept { finding, rule, hosts, reason } in &document.accept {
             if reason.get_ref().trim().is_empty() {
                 let remedy = "say why the risk is acceptable";
                 return Err(source.origin(reason.span()).error("the `reason` is empty", remedy));
             }
-            let (rule, reason) = (rule.clone(), reason.get_ref().clone());
-            record.accepted.push(Acceptance { finding: source.written(finding), rule, reason });
+            let (rule, hosts, reason) = (rule.clone(), hosts.clone(), reason.get_ref().clone());
+            record.accepted.push(Acceptance {
+                finding: source.written(finding),
+                rule,
+                hosts,
+                reason,
+            });
         }
         Ok(())
     }
@@ -239,10 +256,11 @@ fn read_chain(
     name: &str,
     folder: &Path,
     home: &Path,
+    read: Reader,
 ) -> Result<Vec<(Source, Document)>, PolicyError> {
     let find = |name: &str, folder: &Path, asker: &Origin| match name.strip_prefix("~/") {
-        Some(rest) => Source::find(&format!("./{rest}"), home, asker),
-        None => Source::find(name, folder, asker),
+        Some(rest) => Source::find(&format!("./{rest}"), home, asker, read),
+        None => Source::find(name, folder, asker, read),
     };
     let mut chain: Vec<(Source, Document)> = Vec::new();
     let mut source = find(name, folder, &Origin::whole(name.to_owned()))?;

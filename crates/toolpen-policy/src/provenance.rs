@@ -50,7 +50,17 @@ pub struct Acceptance {
     pub finding: Written,
     /// The rule as written, if only the finding about that rule is accepted.
     pub rule: Option<String>,
+    /// The entries of `allow` that were reviewed, if it names them.
+    pub hosts: Option<Vec<String>>,
     pub reason: String,
+}
+
+impl Acceptance {
+    /// Whether it extends to the entry of `allow` that is written as `host`.
+    pub fn covers_host(&self, host: &str) -> bool {
+        let is_same = |named: &String| named.trim().eq_ignore_ascii_case(host.trim());
+        self.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(is_same))
+    }
 }
 
 impl Provenance {

@@ -1,6 +1,7 @@
 //! One policy file: finding it, parsing it, and telling where in it something stands.
 
 use std::{
+    io,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -12,7 +13,6 @@ use crate::{
     Author, Origin, PolicyError,
     document::VERSION,
     provenance::{PolicyFile, Written},
-    text,
 };
 
 /// The name and the text of each shipped policy.
@@ -21,6 +21,9 @@ pub const SHIPPED: [(&str, &str); 3] = [
     ("workspace", include_str!("../policies/workspace.toml")),
     ("online", include_str!("../policies/online.toml")),
 ];
+
+/// Gives the text of the file at a path.
+pub(crate) type Reader<'a> = &'a dyn Fn(&Path) -> io::Result<String>;
 
 /// The text of a policy file, and what to call it.
 pub(crate) struct Source {
@@ -38,12 +41,17 @@ impl Source {
     }
 
     /// A shipped policy by name, else a file relative to `folder`. `asker` is who named it.
-    pub(crate) fn find(name: &str, folder: &Path, asker: &Origin) -> Result<Self, PolicyError> {
+    pub(crate) fn find(
+        name: &str,
+        folder: &Path,
+        asker: &Origin,
+        read: Reader,
+    ) -> Result<Self, PolicyError> {
         if let Some((name, text)) = SHIPPED.iter().find(|(shipped, _)| *shipped == name) {
             return Ok(Self::new(format!("{name}.toml"), None, (*text).to_owned()));
         }
         let path = folder.join(name);
-        match text::read(&path) {
+        match read(&path) {
             Ok(text) => {
                 Ok(Self::new(crate::name_as_asked(&path).display().to_string(), Some(path), text))
             }

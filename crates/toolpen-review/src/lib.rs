@@ -20,6 +20,7 @@ pub mod diff;
 pub mod hosts;
 pub mod inspect;
 pub mod report;
+mod repository;
 mod sieve;
 pub mod suggest;
 pub mod verify;

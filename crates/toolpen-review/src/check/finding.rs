@@ -45,12 +45,22 @@ pub struct Finding {
     pub columns: Range<usize>,
     /// The entry as written, by which an `[[accept]]` names it.
     pub rule: String,
+    /// The entries of `allow` that it is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
     /// What is wrong.
     pub message: String,
     /// What to do about it.
     pub fix: String,
-    /// The reason, if the policy accepts it.
+    /// The reason, if the policy accepts it or the check excuses it.
     pub accepted: Option<String>,
+}
+
+impl Finding {
+    /// With a reason, it is listed and yet fails no check.
+    pub(super) fn excused(self, reason: Option<&str>) -> Self {
+        Self { accepted: reason.map(str::to_owned), ..self }
+    }
 }
 
 /// A kind of finding.
@@ -83,11 +93,15 @@ kinds! {
     GIT_UNPROTECTED "git-unprotected" High "A repository's hooks or settings are writable."
     PROTECT_LIFTED "shipped-protect-lifted" High "An unprotect lifts a shipped protect."
     BLOCKLIST_LIFTED "blocklist-lifted" High "An except lifts an entry of the blocklist."
+    PARENT_LIFTED "parent-rule-lifted" High "An except or unprotect lifts a rule of a file that it extends."
     WIDE_EXCEPT "wide-except" Medium "An except covers whole folders."
     WHOLE_HOME "whole-home" High "A grant covers all of the home directory."
     SECRET_VARIABLE "secret-variable" High "Commands get a variable that looks like a secret."
+    CODE_VARIABLE "variable-chooses-code" Medium "A variable chooses what runs, or where packages come from."
+    GIT_CREDENTIAL "git-credential" High "Readable settings of git hold a token or a password."
     SOCKET "socket" High "A grant names a Unix socket."
     DEVICE "device" Medium "A grant names a device."
+    HOST_NETWORK "host-network" High "Commands have the host's whole network."
     NETWORK_WITH_SECRETS "network-with-secrets" High "The network is open, and secrets are readable."
     ALLOWLIST_WITH_SECRETS "allowlist-with-secrets" Medium "Some hosts are allowed, and secrets are readable."
     METADATA "metadata-address" High "An allow rule covers a cloud's metadata service."
@@ -121,6 +135,7 @@ impl Kind {
             line: origin.line,
             columns: origin.columns.clone(),
             rule: rule.to_owned(),
+            hosts: Vec::new(),
             message,
             fix: fix.into(),
             accepted: None,

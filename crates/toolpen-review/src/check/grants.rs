@@ -10,7 +10,7 @@ use super::{Finding, HostSettings, Kind};
 use toolpen_policy::{Access, Author, Origin, Policy, Rule, RuleKind, Target, resolve};
 
 /// What each place is, and its paths: absolute, or under home.
-const RUN_BY_THE_HOST: [(&str, &str); 4] = [
+const RUN_BY_THE_HOST: [(&str, &str); 5] = [
     (
         "a shell reads when it starts",
         ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .bashrc.d .profile .zshrc \
@@ -28,6 +28,12 @@ const RUN_BY_THE_HOST: [(&str, &str); 4] = [
         ".gitconfig .config/git/config .config/git/hooks .githooks .git-hooks .ssh/config .ssh/rc \
          .ssh/authorized_keys .cargo/config.toml .vimrc .vim .config/nvim .emacs.d .tmux.conf \
          /etc/gitconfig /etc/ld.so.preload",
+    ),
+    (
+        "holds another agent's or an editor's settings, hooks or MCP servers",
+        ".claude .claude.json .codex .cursor .gemini .copilot .continue .codeium .kiro .qwen \
+         .aider.conf.yml .config/Claude .config/opencode .config/goose .config/zed \
+         .config/Code/User .config/Cursor/User .vscode/extensions .vscode-server",
     ),
     ("is usually on PATH", "bin .local/bin .cargo/bin go/bin"),
 ];

@@ -8,4 +8,6 @@ pub struct HostSettings {
     pub variables: Vec<(OsString, OsString)>,
     /// The file and line that chose the `local` backend, or the flag and 0.
     pub local: Option<(String, usize)>,
+    /// Whether the workspace is a checkout with nothing around it, as in CI.
+    pub is_fresh_clone: bool,
 }

@@ -8,14 +8,21 @@ use std::{
     ptr,
 };
 
-use super::{Finding, Kind, nearby::Nearby, walk::Listing};
+use super::{
+    Finding, Kind, checkout::Checkout, lifts::made_up_matches, nearby::Nearby, walk::Listing,
+};
 use toolpen_policy::{Access, Policy, Reason, Rule, RuleKind, Target};
 
 /// Each suggestion lists a folder, so only the first few missing paths get one.
 const MAX_SUGGESTIONS: usize = 20;
 const MAX_NEIGHBOURS: usize = 2000;
 
-pub(super) fn findings(policy: &Policy, rules: &[&Rule], listing: &Listing) -> Vec<Finding> {
+pub(super) fn findings(
+    policy: &Policy,
+    rules: &[&Rule],
+    listing: &Listing,
+    checkout: &Checkout,
+) -> Vec<Finding> {
     let mut grants: HashMap<&Path, Vec<&Rule>> = HashMap::new();
     for grant in policy.grants() {
         grants.entry(grant.path()).or_default().push(grant);
@@ -31,16 +38,24 @@ pub(super) fn findings(policy: &Policy, rules: &[&Rule], listing: &Listing) -> V
             continue;
         } else if is_absent(rule.path()) {
             missing += 1;
-            let fix = match (missing <= MAX_SUGGESTIONS).then(|| nearest(rule.path())).flatten() {
+            let excuse = checkout.excuse(rule.path());
+            let is_searched = missing <= MAX_SUGGESTIONS || excuse.is_some();
+            let near = is_searched.then(|| nearest(rule.path())).flatten();
+            // An ignored name beside one like it is a typo, unless git tracks the other.
+            let is_typo = near.as_ref().is_some_and(|near| checkout.excuse(near).is_some());
+            let fix = match near {
                 Some(near) => format!("correct it; the nearest name is {near:?}"),
                 None => "correct the path, create it, or remove the rule".to_owned(),
             };
             let does = format!("names {:?}, which does not exist", rule.path());
-            found.push(Kind::MISSING_PATH.about(rule, &does, fix));
+            found.push(
+                Kind::MISSING_PATH.about(rule, &does, fix).excused(excuse.filter(|_| !is_typo)),
+            );
         } else if rule.is_glob() && listing.rules_out(rule) {
             let fix = "correct or remove it; `*` stays within one name, and `**/` is any folders";
             let does = "matches nothing outside the folders that a sandbox's scan skips";
-            found.push(Kind::UNMATCHED_GLOB.about(rule, does, fix));
+            let excuse = made_up_matches(rule).iter().find_map(|path| checkout.excuse(path));
+            found.push(Kind::UNMATCHED_GLOB.about(rule, does, fix).excused(excuse));
         } else if rule.kind.is_grant() {
             found.extend(overruled(policy, rule).or_else(|| inside_wider(rule, &grants)));
         } else {

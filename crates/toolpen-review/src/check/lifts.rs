@@ -1,4 +1,4 @@
-//! What each `except` and `unprotect` lifts: a built-in rule, too much, or nothing.
+//! What each `except` and `unprotect` lifts: a built-in rule, a parent's, too much, or nothing.
 
 use std::{
     os::unix::ffi::OsStrExt,
@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     Finding, Kind,
+    checkout::Checkout,
     nearby::Nearby,
     walk::{Listing, ends},
 };
@@ -27,7 +28,12 @@ struct Sampled<'a> {
     ending: Option<Ends<'a>>,
 }
 
-pub(super) fn findings(policy: &Policy, rules: &[&Rule], listing: &Listing) -> Vec<Finding> {
+pub(super) fn findings(
+    policy: &Policy,
+    rules: &[&Rule],
+    listing: &Listing,
+    checkout: &Checkout,
+) -> Vec<Finding> {
     if policy.lifts().is_empty() {
         return Vec::new();
     }
@@ -55,21 +61,19 @@ pub(super) fn findings(policy: &Policy, rules: &[&Rule], listing: &Listing) -> V
                 || by_lift[own].binary_search(place).is_ok()
                 || by_restriction[*place].binary_search(&own).is_ok()
         };
-        let is_folder = !rule.is_glob() && rule.path().is_dir();
-        // Built-in rules come first, so one is found if any is lifted.
-        let first = nearby
-            .around(rule)
-            .into_iter()
-            .filter(may_meet)
-            .map(|place| &restrictions[place])
-            .find(|it| {
-                it.rule.kind == lifted
-                    && it.rule.layer <= rule.layer
-                    && (lift.meets(it, policy)
-                        || (is_folder
-                            && !it.rule.goes_by_name()
-                            && it.rule.reaches_into(rule.path())))
-            });
+        let is_folder = !rule.is_glob() && checkout.is_folder(rule.path());
+        let around = nearby.around(rule).into_iter().filter(may_meet).map(|at| &restrictions[at]);
+        let around: Vec<_> =
+            around.filter(|it| it.rule.kind == lifted && it.rule.layer <= rule.layer).collect();
+        // A rule that the lift meets outright is named before one that only reaches into its folder.
+        let first = |is_wanted: &dyn Fn(&Rule) -> bool| {
+            let wanted = || around.iter().filter(|it| is_wanted(it.rule));
+            let inside =
+                || wanted().find(|it| is_folder && holds_in(it.rule, rule.path(), listing));
+            wanted().find(|it| lift.meets(it, policy)).or_else(inside).map(|it| it.rule)
+        };
+        let shipped = first(&|it| it.author != Author::User);
+        let parents = first(&|it| it.author == Author::User && it.layer < rule.layer);
         let is_wide = rule.kind == RuleKind::Except
             && (is_folder || rule.pattern.segments.last().is_some_and(|it| it.text() == "*"));
         if is_wide {
@@ -79,21 +83,47 @@ pub(super) fn findings(policy: &Policy, rules: &[&Rule], listing: &Listing) -> V
                 "name the files that are needed",
             ));
         }
-        match first.map(|it| it.rule) {
-            Some(first) if first.author != Author::User => found.push(built_in.about(
-                rule,
-                &format!("lifts {first}"),
-                "remove or narrow it, or accept the finding with a reason",
-            )),
-            None if !is_wide => found.push(Kind::LIFTS_NOTHING.about(
+        let fix = "remove or narrow it, or accept the finding with a reason";
+        for (kind, other) in [(built_in, shipped), (Kind::PARENT_LIFTED, parents)] {
+            found.extend(other.map(|other| kind.about(rule, &format!("lifts {other}"), fix)));
+        }
+        if !is_wide && shipped.or(parents).or_else(|| first(&|it| it.layer == rule.layer)).is_none()
+        {
+            found.push(Kind::LIFTS_NOTHING.about(
                 rule,
                 &format!("meets no {} of its own file or of one that it extends", lifted.key()),
                 "remove it; to allow a path, grant it with `read` or `write`",
-            )),
-            _ => {}
+            ));
         }
     }
     found
+}
+
+/// Whether lifting all of `folder` takes something from `rule`. A shipped rule for any depth
+/// reaches into every folder, so it counts only where it has a match, or the start of one.
+fn holds_in(rule: &Rule, folder: &Path, listing: &Listing) -> bool {
+    if rule.goes_by_name() || !rule.reaches_into(folder) {
+        return false;
+    }
+    let start = match &rule.pattern.segments[..] {
+        [first, next, ..] if first.is_any_folders() && rule.author != Author::User => next,
+        _ => return true,
+    };
+    let below = folder.strip_prefix(rule.path()).unwrap_or(Path::new(""));
+    below.as_os_str().is_empty()
+        || below.iter().any(|name| start.matches(name.as_bytes(), rule.pattern.any_case))
+        || listing.may_match_in(rule, folder)
+}
+
+/// Paths in the shape of a rule.
+pub(super) fn made_up_matches(rule: &Rule) -> Vec<PathBuf> {
+    let mut paths = vec![rule.path().to_owned()];
+    for segment in rule.pattern.segments.iter().filter(|it| !it.is_any_folders()) {
+        let names = names_like(segment);
+        let longer = paths.iter().flat_map(|path| names.iter().map(|name| path.join(name)));
+        paths = longer.take(MAX_MADE_UP).collect();
+    }
+    paths
 }
 
 /// For each of `sampled`, the places of those `globs` whose endings fit a name in its paths.
@@ -115,12 +145,7 @@ fn named_in(sampled: &[Sampled], globs: &[Sampled]) -> Vec<Vec<usize>> {
 
 impl<'a> Sampled<'a> {
     fn new(rule: &'a Rule) -> Self {
-        let mut paths = vec![rule.path().to_owned()];
-        for segment in rule.pattern.segments.iter().filter(|it| !it.is_any_folders()) {
-            let names = names_like(segment);
-            let longer = paths.iter().flat_map(|path| names.iter().map(|name| path.join(name)));
-            paths = longer.take(MAX_MADE_UP).collect();
-        }
+        let paths = made_up_matches(rule);
         let ending = rule.pattern.segments.last().map(ends).filter(|ends| *ends != ("", ""));
         Self { rule, paths, ending }
     }

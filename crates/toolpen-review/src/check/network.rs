@@ -16,7 +16,8 @@ const SHARED_HOSTING: &str = "amazonaws.com s3.amazonaws.com appspot.com azurewe
     blob.core.windows.net cloudfront.net fly.dev github.io gitlab.io herokuapp.com netlify.app \
     ngrok.io ngrok-free.app pages.dev run.app trycloudflare.com vercel.app web.app workers.dev";
 /// Findings which mean that an agent can read a secret.
-const EXPOSING: [Kind; 5] = [
+const EXPOSING: [Kind; 6] = [
+    Kind::GIT_CREDENTIAL,
     Kind::BLOCKLIST_LIFTED,
     Kind::WIDE_EXCEPT,
     Kind::WHOLE_HOME,
@@ -35,6 +36,16 @@ pub(super) fn findings(network: &Network, others: &[Finding]) -> Vec<Finding> {
         }
         found.extend(shadowed(rule, &index));
     }
+    if let Some(origin) = network.mode_origin().filter(|_| network.mode() == NetworkMode::Host) {
+        found.push(Kind::HOST_NETWORK.at(
+            origin,
+            "host",
+            "mode \"host\" lets commands reach the host's services, its private network and any \
+             cloud metadata, and logs none of it"
+                .to_owned(),
+            "use `mode = \"allowlist\"`, with `allow`, `host_ports` and `publish`",
+        ));
+    }
     for port in network.host_ports() {
         found.push(Kind::HOST_PORT.at(
             &port.origin,
@@ -48,12 +59,15 @@ pub(super) fn findings(network: &Network, others: &[Finding]) -> Vec<Finding> {
     }
     // Accepting that an agent reads a secret is not accepting that it can send it away.
     let secret = others.iter().find(|it| EXPOSING.iter().any(|kind| kind.id == it.id));
-    found.extend(secret.and_then(|secret| way_out(network, secret)));
+    let hosts = || network.allowed().iter().map(|rule| rule.text.clone()).collect();
+    let way_out = secret.and_then(|secret| way_out(network, secret));
+    found.extend(way_out.map(|finding| Finding { hosts: hosts(), ..finding }));
     found
 }
 
 fn about(kind: Kind, rule: &HostRule, does: &str, fix: &str) -> Finding {
-    kind.at(&rule.origin, &rule.text, format!("allow {:?} {does}", rule.text), fix)
+    let finding = kind.at(&rule.origin, &rule.text, format!("allow {:?} {does}", rule.text), fix);
+    Finding { hosts: vec![rule.text.clone()], ..finding }
 }
 
 fn way_out(network: &Network, secret: &Finding) -> Option<Finding> {
@@ -78,7 +92,8 @@ fn way_out(network: &Network, secret: &Finding) -> Option<Finding> {
             "an agent can send what it reads to each allowed host, such as {:?}, and {}",
             first.text, secret.message
         ),
-        "keep secrets from the agent, or accept this if no allowed host takes a stranger's uploads",
+        "keep secrets from the agent, or, if no allowed host takes a stranger's uploads, accept \
+         this and name those hosts in `hosts`",
     ))
 }
 

@@ -17,11 +17,23 @@ const WELL_KNOWN: &str = "AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AZURE_CLIENT_S
     ANTHROPIC_API_KEY OPENROUTER_API_KEY HF_TOKEN NPM_TOKEN NODE_AUTH_TOKEN CARGO_REGISTRY_TOKEN \
     UV_PUBLISH_TOKEN TWINE_PASSWORD DOCKER_PASSWORD VAULT_TOKEN SLACK_BOT_TOKEN STRIPE_SECRET_KEY \
     CLOUDFLARE_API_TOKEN SSH_AUTH_SOCK PGPASSWORD MYSQL_PWD DATABASE_URL";
+/// Each loads code into a shell, the linker, an interpreter, a compiler or git.
+const CHOOSE_CODE: &str = "BASH_ENV ENV PROMPT_COMMAND ZDOTDIR LD_PRELOAD LD_AUDIT LD_LIBRARY_PATH \
+    PYTHONSTARTUP PYTHONPATH PYTHONHOME NODE_OPTIONS NODE_PATH PERL5OPT PERL5LIB RUBYOPT RUBYLIB \
+    JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS RUSTC_WRAPPER GIT_SSH GIT_SSH_COMMAND \
+    GIT_ASKPASS GIT_EXEC_PATH GIT_EXTERNAL_DIFF GIT_CONFIG_GLOBAL GIT_CONFIG_COUNT";
+/// Each names a package manager's source, or turns off its checks of that source.
+const CHOOSE_PACKAGES: &str = "PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_TRUSTED_HOST \
+    PIP_CONFIG_FILE UV_INDEX UV_INDEX_URL UV_DEFAULT_INDEX UV_EXTRA_INDEX_URL UV_FIND_LINKS \
+    NPM_CONFIG_REGISTRY npm_config_registry NPM_CONFIG_USERCONFIG YARN_NPM_REGISTRY_SERVER \
+    COREPACK_NPM_REGISTRY GOPROXY GOSUMDB GONOSUMDB GOINSECURE GOFLAGS CARGO_REGISTRY_DEFAULT \
+    RUSTUP_DIST_SERVER CONDA_CHANNELS";
 const REQUIRED: [Guarantee; 4] =
     [Guarantee::Files, Guarantee::Network, Guarantee::HostSockets, Guarantee::SystemCalls];
 
 pub(super) fn findings(policy: &Policy, host: &HostSettings) -> Vec<Finding> {
     let mut found = secret_variables(policy, host);
+    found.extend(variables_that_choose_code(policy));
     if let Some(origin) = &policy.provenance().optional {
         for guarantee in REQUIRED.into_iter().filter(|it| policy.is_optional(*it)) {
             found.push(Kind::OPTIONAL_GUARANTEE.at(
@@ -63,6 +75,28 @@ fn secret_variables(policy: &Policy, host: &HostSettings) -> Vec<Finding> {
         Kind::SECRET_VARIABLE.at(&name.origin, &name.text, message, fix)
     });
     passed.chain(set).collect()
+}
+
+fn variables_that_choose_code(policy: &Policy) -> Vec<Finding> {
+    let record = policy.provenance();
+    let passed = record.passed.iter().map(|name| ("pass", name));
+    let written = passed.chain(record.set.iter().map(|name| ("set", name)));
+    let finding = |(key, name): (&str, &Written)| {
+        let glob = Segment::new(&name.text);
+        let among = |known: &'static str| {
+            known.split_whitespace().find(|it| glob.matches(it.as_bytes(), false))
+        };
+        // The shipped policies pass the host's own PATH.
+        let runs = among(CHOOSE_CODE).or(among("PATH").filter(|_| key == "set"));
+        let (example, what) = (runs.zip(Some("what commands run")))
+            .or_else(|| among(CHOOSE_PACKAGES).zip(Some("where packages come from")))?;
+        let subject =
+            if example == name.text { String::new() } else { format!(" covers {example}, which") };
+        let message = format!("{key} {:?}{subject} chooses {what}", name.text);
+        let fix = "remove it, or review its value and accept the finding with a reason";
+        Some(Kind::CODE_VARIABLE.at(&name.origin, &name.text, message, fix))
+    };
+    written.filter(|(_, name)| name.author == Author::User).filter_map(finding).collect()
 }
 
 fn looks_secret(name: &str) -> bool {

@@ -10,7 +10,7 @@ use std::{
 
 use crate::sieve::Ends;
 use toolpen_policy::{
-    Rule, Target,
+    Rule, RuleKind, Target,
     internals::{SPECIAL, Segment},
     skipped::is_skipped,
 };
@@ -30,9 +30,15 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn for_globs(rules: &[&Rule]) -> Self {
+    /// Lists where the globs can match, and the folders that a lift names.
+    pub(super) fn for_rules(rules: &[&Rule]) -> Self {
         let globs: Vec<_> = rules.iter().filter(|rule| rule.is_glob()).collect();
-        let roots: BTreeSet<_> = globs.iter().map(|glob| glob.path().to_owned()).collect();
+        let lifts =
+            rules.iter().filter(|it| matches!(it.kind, RuleKind::Except | RuleKind::Unprotect));
+        let lifted: BTreeSet<_> =
+            lifts.filter(|it| !it.is_glob() && it.path().is_dir()).map(|it| it.path()).collect();
+        let roots = globs.iter().map(|glob| glob.path()).chain(lifted.iter().copied());
+        let roots: BTreeSet<_> = roots.map(Path::to_owned).collect();
         let mut queue: VecDeque<_> = roots.iter().cloned().collect();
         let (mut listing, mut seen) = (Self::default(), HashSet::new());
         while let Some(folder) = queue.pop_front() {
@@ -41,7 +47,8 @@ impl Listing {
                 listing.unread.push(folder);
             } else if seen.insert(folder.clone())
                 && (is_root
-                    || (globs.iter().any(|glob| glob.reaches_into(&folder))
+                    || ((globs.iter().any(|glob| glob.reaches_into(&folder))
+                        || folder.ancestors().any(|above| lifted.contains(above)))
                         && !is_skipped(&folder)))
             {
                 listing.read(folder, &mut queue);
@@ -84,6 +91,12 @@ impl Listing {
         });
         let paths = candidates.iter().map(|(_, place)| self.paths[*place].as_path());
         paths.filter(|path| glob.covers(Target::file(path)))
+    }
+
+    /// Whether `glob` matches something in `folder`, or could where the walk did not get.
+    pub(super) fn may_match_in(&self, glob: &Rule, folder: &Path) -> bool {
+        self.matches(glob).any(|path| path.starts_with(folder))
+            || self.unread.iter().any(|unread| unread.starts_with(folder))
     }
 
     /// Whether the walk saw every place where `glob` could match, and no match.

@@ -2,6 +2,8 @@
 //!
 //! Only gains are searched for: what NEW narrows is what OLD gains over NEW.
 
+mod assurances;
+mod baseline;
 mod change;
 mod files;
 mod name;
@@ -15,8 +17,11 @@ mod tests;
 
 use serde::Serialize;
 
-pub use self::change::{Change, Side};
 use self::rules::Rules;
+pub use self::{
+    baseline::{Baseline, Comparison, Named},
+    change::{Change, Side},
+};
 use toolpen_policy::Policy;
 
 /// All that differs in effect between two policies.
@@ -35,6 +40,7 @@ pub fn diff(old: &Policy, new: &Policy) -> Diff {
     let (before, after) = (Rules::of(&old), Rules::of(&new));
     let (mut widened, mut narrowed) = (gains(&before, &after), gains(&after, &before));
     widened.extend(settings::changed_values(&old, &new));
+    widened.extend(assurances::rewritten(&old, &new));
     for change in &mut narrowed {
         change.side = if change.side == Side::Old { Side::New } else { Side::Old };
     }
@@ -45,5 +51,6 @@ fn gains<'p>(from: &'p Rules<'p>, to: &'p Rules<'p>) -> Vec<Change> {
     let mut changes = files::gains(from, to);
     changes.extend(network::gains(from.policy.network(), to.policy.network()));
     changes.extend(settings::gains(from.policy, to.policy));
+    changes.extend(assurances::gains(from.policy, to.policy));
     changes
 }

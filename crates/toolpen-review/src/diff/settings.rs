@@ -1,6 +1,4 @@
-//! Gains outside the filesystem and the network: environment, tools, limits, guarantees and acceptances.
-
-use std::collections::HashSet;
+//! Gains outside the filesystem and the network: environment, tools, limits and guarantees.
 
 use super::{
     Change, Side,
@@ -55,16 +53,6 @@ pub(super) fn gains(from: &Policy, to: &Policy) -> Vec<Change> {
         let (rule, origin) =
             (format!("optional {:?}", name.name()), to.provenance().optional.as_ref());
         add("guarantees", "lack", name.name(), rule, origin, Side::New);
-    }
-    let accepted = from.provenance().accepted.iter();
-    let accepted: HashSet<_> = accepted.map(|it| (&it.finding.text, it.rule.as_ref())).collect();
-    for acceptance in &to.provenance().accepted {
-        let (id, about) = (&acceptance.finding.text, acceptance.rule.as_ref());
-        if !accepted.contains(&(id, None)) && !accepted.contains(&(id, about)) {
-            let about = about.map_or("every rule".to_owned(), |rule| format!("{rule:?}"));
-            let (rule, origin) = (format!("accept {id:?} for {about}"), &acceptance.finding.origin);
-            add("findings", "accept", id, rule, Some(origin), Side::New);
-        }
     }
     changes
 }

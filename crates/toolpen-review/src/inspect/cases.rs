@@ -30,20 +30,24 @@ pub struct Outcome {
 }
 
 /// Runs the policy's own cases, and those of the user's files that it extends.
-/// A child's case replaces a parent's with the same access and target.
 pub fn test(policy: &Policy) -> Result<Vec<Outcome>, PolicyError> {
+    cases_of(policy).map(|case| run(policy, case)).collect()
+}
+
+/// A child's case replaces a parent's with the same access and target.
+pub(crate) fn cases_of(policy: &Policy) -> impl Iterator<Item = &TestCase> {
     let record = policy.provenance();
-    let is_own = |file: &str| record.files.last().is_some_and(|own| own.name == file);
+    let is_own = move |file: &str| record.files.last().is_some_and(|own| own.name == file);
     let last_file: HashMap<_, _> = record
         .tests
         .iter()
         .map(|case| ((case.access, &case.target.text), &case.target.origin.file))
         .collect();
-    let applies = |TestCase { access, target, .. }: &&TestCase| {
+    let applies = move |TestCase { access, target, .. }: &&TestCase| {
         (target.author == Author::User || (policy.is_shipped() && is_own(&target.origin.file)))
             && last_file.get(&(*access, &target.text)) == Some(&&target.origin.file)
     };
-    record.tests.iter().filter(applies).map(|case| run(policy, case)).collect()
+    record.tests.iter().filter(applies)
 }
 
 fn run(policy: &Policy, case: &TestCase) -> Result<Outcome, PolicyError> {

@@ -17,7 +17,7 @@ pub(super) fn explain_connection(policy: &Policy, to: &Endpoint) -> Explanation 
             (network.mode_as_rule(), Allowed.because(detail), None)
         }
         verdict if to.host.is_loopback() => {
-            let (rule, detail) = loopback(network, to.port, verdict.is_ok());
+            let (rule, detail) = loopback(network, to, verdict.is_ok());
             (rule, Allowed.because(detail), None)
         }
         Ok(()) => {
@@ -55,7 +55,8 @@ pub(super) fn explain_connection(policy: &Policy, to: &Endpoint) -> Explanation 
 }
 
 /// A command always has a loopback. The question is whose.
-fn loopback(network: &Network, port: u16, is_the_hosts: bool) -> (String, String) {
+fn loopback(network: &Network, to: &Endpoint, is_the_hosts: bool) -> (String, String) {
+    let port = to.port;
     let entry = |key, ports: &[Port]| {
         let found = ports.iter().find(|it| it.number == port)?;
         Some(format!("network.{key} {port} ({})", found.origin))
@@ -66,10 +67,13 @@ fn loopback(network: &Network, port: u16, is_the_hosts: bool) -> (String, String
             (rule, "it leads to this port on the host's loopback".to_owned())
         }
         (_, Some(rule)) => (rule, format!("{own}; a server there is also shown on the host's")),
-        _ => (
-            network.mode_as_rule(),
-            format!("only {own}: a server of the host's needs `host_ports = [{port}]`"),
-        ),
+        _ => {
+            let detail = match network.refusal(to).filter(|refusal| refusal.is_by_floor()) {
+                Some(refusal) => format!("is ruled out by {}", refusal.cause),
+                None => format!("needs `host_ports = [{port}]`"),
+            };
+            (network.mode_as_rule(), format!("only {own}: a server of the host's {detail}"))
+        }
     }
 }
 
@@ -81,6 +85,9 @@ fn without_namespaces(policy: &Policy) -> Option<&'static str> {
         }
         _ if policy.is_optional(Guarantee::NetworkAddresses) => {
             "only ports are enforced: the proxy's, and those in `host_ports` and `publish`, are open at every address"
+        }
+        _ if policy.floor().requires(Guarantee::NetworkAddresses).is_some() => {
+            "only ports could be enforced, so the floor lets no sandbox start"
         }
         _ => {
             "only ports could be enforced, so no sandbox starts unless `network-addresses` is optional"

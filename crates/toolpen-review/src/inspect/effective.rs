@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use toolpen_policy::{Author, Origin, Policy, Rule};
+use toolpen_policy::{Author, Origin, Policy, Rule, floor::FloorSetting};
 
 /// A policy with all that it extends. It holds no variable's value.
 #[derive(Debug, Serialize)]
@@ -21,6 +21,21 @@ pub struct Effective {
     pub rules: Vec<ShownRule>,
     /// All else, with one entry for each item of a list.
     pub settings: Vec<Setting>,
+    /// Its denies and protects are among the rules.
+    pub floor: Option<ShownFloor>,
+}
+
+/// The floor that binds a policy.
+#[derive(Debug, Serialize)]
+pub struct ShownFloor {
+    /// The SHA-256 of its files.
+    pub hash: String,
+    /// The system's first.
+    pub files: Vec<String>,
+    /// Its ceilings.
+    pub settings: Vec<FloorSetting>,
+    /// What it has lowered.
+    pub overrides: Vec<String>,
 }
 
 /// A filesystem rule.
@@ -32,7 +47,7 @@ pub struct ShownRule {
     pub text: String,
     /// See [`Rule::path`].
     pub path: String,
-    /// `blocklist`, `shipped`, `user` or `toolpen`.
+    /// `blocklist`, `shipped`, `user`, `toolpen` or `floor`.
     pub author: &'static str,
     /// Where it was written.
     pub file: String,
@@ -43,7 +58,7 @@ pub struct ShownRule {
 /// A value outside `[filesystem]`, or one of the blocklist's templates.
 #[derive(Clone, Debug, Serialize)]
 pub struct Setting {
-    /// The table and key, such as `network.mode()`.
+    /// The table and key, such as `network.mode`.
     pub name: &'static str,
     /// For `env.set`, the variable's name alone.
     pub value: String,
@@ -60,6 +75,7 @@ impl From<&Rule> for ShownRule {
             text: rule.text.clone(),
             path: rule.path().display().to_string(),
             author: match rule.author {
+                _ if rule.is_from_floor() => "floor",
                 Author::Blocklist => "blocklist",
                 Author::Shipped => "shipped",
                 Author::User => "user",
@@ -73,6 +89,7 @@ impl From<&Rule> for ShownRule {
 
 /// Lists all that holds under `policy`.
 pub fn show(policy: &Policy) -> Effective {
+    let floor = policy.floor();
     Effective {
         name: policy.name().to_owned(),
         hash: policy.hash(),
@@ -80,7 +97,24 @@ pub fn show(policy: &Policy) -> Effective {
         files: policy.provenance().files.iter().map(|file| file.name.clone()).collect(),
         rules: rules(policy).map(ShownRule::from).collect(),
         settings: settings(policy),
+        floor: floor.hash.clone().map(|hash| ShownFloor {
+            hash,
+            files: floor.files.clone(),
+            settings: floor.settings.clone(),
+            overrides: floor.overrides.clone(),
+        }),
     }
+}
+
+/// Lists only what the user's own files add to the shipped rules.
+pub fn show_own(policy: &Policy) -> Effective {
+    let files = policy.provenance().files.iter().filter(|file| file.path.is_some());
+    let files: Vec<_> = files.map(|file| file.name.clone()).collect();
+    let mut shown = show(policy);
+    shown.rules.retain(|rule| files.contains(&rule.file));
+    shown.settings.retain(|setting| files.contains(&setting.file));
+    shown.floor.iter_mut().for_each(|floor| floor.settings.clear());
+    Effective { files, ..shown }
 }
 
 /// Grants, protects, denies, then lifts.
@@ -143,8 +177,12 @@ fn size(bytes: u64) -> String {
 }
 
 impl ShownRule {
-    fn list(&self) -> &str {
-        if self.author == "blocklist" { self.author } else { self.kind }
+    pub(crate) fn list(&self) -> String {
+        match self.author {
+            "blocklist" => self.author.to_owned(),
+            "floor" => format!("the floor's {}", self.kind),
+            _ => self.kind.to_owned(),
+        }
     }
 }
 
@@ -158,12 +196,18 @@ impl fmt::Display for Effective {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "policy     {}\nfiles      {}", self.name, self.files.join(", "))?;
         write!(out, "workspace  {}\nsha256     {}", self.workspace, self.hash)?;
+        if let Some(floor) = &self.floor {
+            write!(out, "\nfloor      {}\nsha256     {}", floor.files.join(", "), floor.hash)?;
+            floor.overrides.iter().try_for_each(|said| write!(out, "\nnote       {said}"))?;
+        }
         let rules =
             self.rules.iter().map(|it| (it.list(), &it.text, Origin::at(&it.file, it.line)));
-        let settings =
-            self.settings.iter().map(|it| (it.name, &it.value, Origin::at(&it.file, it.line)));
-        let mut groups: Vec<(&str, Vec<String>)> = Vec::new();
-        for (heading, text, place) in rules.chain(settings) {
+        let settings = (self.settings.iter())
+            .map(|it| (it.name.to_owned(), &it.value, Origin::at(&it.file, it.line)));
+        let ceilings = (self.floor.iter().flat_map(|floor| &floor.settings))
+            .map(|it| (format!("the floor's {}", it.name), &it.value, it.origin.clone()));
+        let mut groups: Vec<(String, Vec<String>)> = Vec::new();
+        for (heading, text, place) in rules.chain(settings).chain(ceilings) {
             let row = format!("  {:<44} {place}", format!("{text:?}"));
             match groups.iter_mut().find(|(known, _)| *known == heading) {
                 Some((_, rows)) => rows.push(row),

@@ -9,10 +9,11 @@ mod explain;
 mod explanation;
 mod question;
 
+pub(crate) use cases::cases_of;
 pub use cases::{Outcome, test};
 pub use catalog::{description, schema, shipped};
 pub use commands::{Enforcement, ForCommands};
 pub(crate) use effective::rules;
-pub use effective::{Effective, Setting, ShownRule, show};
+pub use effective::{Effective, Setting, ShownFloor, ShownRule, show, show_own};
 pub use explain::explain;
 pub use explanation::Explanation;

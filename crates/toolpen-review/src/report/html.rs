@@ -41,27 +41,66 @@ impl<T: ToString + ?Sized> From<&T> for Cell {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Html(pub String);
+/// A table's row, from anything that makes a [`Cell`].
+macro_rules! row {
+    ($($cell:expr),*) => { vec![$($crate::report::html::Cell::from($cell)),*] };
+}
+pub(super) use row;
+
+pub(super) struct Html {
+    pub page: String,
+    /// Folders, each with what stands for it at the start of a path.
+    short_names: [(String, &'static str); 2],
+}
 
 impl Html {
+    pub(super) fn new(workspace: &str, home: &str) -> Self {
+        let short_names = [(format!("{workspace}/"), ""), (format!("{home}/"), "~/")];
+        Self { page: String::new(), short_names }
+    }
+
+    /// Makes each path in `text` relative to the workspace or to home, where it can be.
+    fn shorten(&self, text: &str) -> String {
+        let (mut short, mut rest) = (String::new(), text);
+        while let Some(next) = rest.chars().next() {
+            let starts_a_word = short.is_empty() || short.ends_with([' ', '"', '(']);
+            let mut folders = self.short_names.iter().filter(|_| starts_a_word && next == '/');
+            match folders.find_map(|(folder, name)| Some((rest.strip_prefix(folder)?, name))) {
+                Some((below, name)) if !below.is_empty() => {
+                    short.push_str(name);
+                    rest = below;
+                }
+                _ => {
+                    short.push(next);
+                    rest = &rest[next.len_utf8()..];
+                }
+            }
+        }
+        short
+    }
+
     pub(super) fn markup(&mut self, markup: &'static str) -> &mut Self {
-        self.0.push_str(markup);
+        self.page.push_str(markup);
         self
     }
 
     pub(super) fn text(&mut self, text: &str) -> &mut Self {
+        self.verbatim(&self.shorten(text))
+    }
+
+    /// Text whose paths stay whole.
+    pub(super) fn verbatim(&mut self, text: &str) -> &mut Self {
         for character in printable(text).chars() {
             match character {
-                '&' => self.0.push_str("&amp;"),
-                '<' => self.0.push_str("&lt;"),
-                '>' => self.0.push_str("&gt;"),
-                '"' => self.0.push_str("&quot;"),
+                '&' => self.page.push_str("&amp;"),
+                '<' => self.page.push_str("&lt;"),
+                '>' => self.page.push_str("&gt;"),
+                '"' => self.page.push_str("&quot;"),
                 // These would make a path read as another.
                 '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                    self.0.extend(character.escape_unicode());
+                    self.page.extend(character.escape_unicode());
                 }
-                _ => self.0.push(character),
+                _ => self.page.push(character),
             }
         }
         self

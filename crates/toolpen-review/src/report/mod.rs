@@ -2,7 +2,9 @@
 
 mod contents;
 mod html;
+mod origin;
 mod page;
+mod probes;
 mod verdicts;
 
 pub use self::contents::{HostFacts, Report};

@@ -1,17 +1,18 @@
 //! Lays the report out as a page that needs no other file, and runs no script.
 
 use serde_json::Value;
-use toolpen_policy::Origin;
+use toolpen_policy::{Guarantee, Origin};
 
 use super::{
-    contents::{Report, Tests, Verified},
-    html::{Cell, Html, Tone},
+    contents::{Counts, Report, Tests},
+    html::{Cell, Html, Tone, row},
+    probes::probes,
     verdicts::{AccessRow, NetworkRow, Section},
 };
 use crate::{
     check::{Finding, Severity},
-    inspect::{Outcome, Setting},
-    verify::{Probe, Status},
+    diff::{Change, Comparison, Side},
+    inspect::{Outcome, Setting, ShownFloor},
 };
 
 const HEAD: &str = r#"<!doctype html>
@@ -26,32 +27,31 @@ th, td { text-align: left; vertical-align: top; padding: .3rem .8rem .3rem 0; bo
 th { color: #586174 } td:nth-child(2) { min-width: 8rem } td { overflow-wrap: break-word; max-width: 26rem } summary { cursor: pointer; margin: .5rem 0; color: #586174 }
 .good, .fair, .bad { padding: .05rem .45rem; border-radius: .3rem; white-space: nowrap }
 .good { background: #dcf3e2 } .fair { background: #fdf0c9 } .bad { background: #fcdcda }
-p.good, p.bad { padding: .6rem .8rem; white-space: normal; font-weight: 600 }
+p.good, p.fair, p.bad { padding: .6rem .8rem; white-space: normal; margin: .6rem 0 } p.good, p.bad { font-weight: 600 }
+dl { display: grid; grid-template-columns: 6rem 1fr; gap: .15rem .8rem; font-size: 14px } dt { color: #586174; font-weight: 700 } dd { margin: 0; overflow-wrap: anywhere }
 </style>
 "#;
-
-macro_rules! row {
-    ($($cell:expr),*) => { vec![$(Cell::from($cell)),*] };
-}
 
 impl Report {
     /// One page that needs no other file.
     pub fn to_html(&self) -> String {
-        let mut page = Html::default();
+        let mut page = Html::new(&self.workspace, &self.home);
         page.markup(HEAD);
         summary(&mut page, self);
+        self.against.iter().for_each(|it| difference(&mut page, it));
         findings(&mut page, &self.findings);
         tests(&mut page, &self.tests);
         access(&mut page, &self.access);
         network(&mut page, &self.network);
         settings(&mut page, &self.settings);
+        self.floor.iter().for_each(|it| floor(&mut page, it));
         page.markup("<h2>Tools and backends</h2>");
         let tools = self.tools.iter().map(|it| row![it.name, it.sandbox, it.local]);
         page.table(&["Tool", "sandbox", "local"], tools);
-        guarantees(&mut page, &self.host);
-        probes(&mut page, &self.verify);
+        guarantees(&mut page, &self.host, &self.optional);
+        probes(&mut page, self);
         page.markup("</html>");
-        page.0
+        page.page
     }
 }
 
@@ -62,12 +62,75 @@ fn summary(page: &mut Html, report: &Report) {
     page.markup(if report.passed { "<p class=good>" } else { "<p class=bad>" });
     let (accepted, Tests { passed, failed, .. }) = (report.findings.len() - open, &report.tests);
     page.text(&format!(
-        "Findings: {open} open, {accepted} accepted. Tests: {passed} passed, {failed} failed. \
-         Verification on this host: {kernel}."
-    ))
-    .markup("</p>");
-    let row = row![&report.hash, &report.workspace, &report.backend, report.toolpen];
-    page.table(&["SHA-256 of the policy", "Workspace", "Backend", "toolpen"], [row].into_iter());
+        "Findings: {open} open, {accepted} accepted. Tests: {passed} passed, {failed} failed. "
+    ));
+    if let Some(Comparison { widened, narrowed, .. }) = &report.against {
+        let (widened, narrowed) = (widened.len(), narrowed.len());
+        page.text(&format!("Since the approved policy: {widened} widened, {narrowed} narrowed. "));
+    }
+    let Counts { enforced, watched, untested, mismatched } = report.counts;
+    page.markup("<br>").text(&format!(
+        "Verification on this host: {kernel}, with {enforced} enforced, {watched} watched, \
+         {untested} untested, {mismatched} mismatched."
+    ));
+    page.markup("</p>");
+    if !report.optional.is_empty() {
+        let names: Vec<_> = report.optional.iter().map(|it| it.name()).collect();
+        page.markup("<p class=fair>On another host, this policy lets a sandbox start without: ");
+        page.text(&names.join(", ")).markup(".</p>");
+    }
+    let commit =
+        report.commit.as_ref().map_or("none".to_owned(), |commit| match &commit.differing[..] {
+            [] => commit.id.clone(),
+            files => {
+                format!("{}, which does NOT hold this text of {}", commit.id, files.join(", "))
+            }
+        });
+    let floor = report.floor.as_ref().map(|it| format!("{} ({})", it.hash, it.files.join(", ")));
+    page.markup("<dl>");
+    for (name, value) in [
+        ("Date", &report.date),
+        ("SHA-256", &report.hash),
+        ("Commit", &commit),
+        ("Floor", &floor.unwrap_or("none".to_owned())),
+        ("Made by", &format!("toolpen {}, for the backend {}", report.toolpen, report.backend)),
+    ] {
+        page.markup("<dt>").markup(name).markup("<dd>").text(value);
+    }
+    page.markup("<dt>Workspace<dd>").verbatim(&report.workspace);
+    page.markup(", where relative paths start</dl>");
+}
+
+fn difference(page: &mut Html, Comparison { old, widened, narrowed, shared, .. }: &Comparison) {
+    page.markup("<h2>Difference from the approved policy</h2><p>");
+    page.text(&format!("That is {}, with the SHA-256 {}.", old.name, old.hash)).markup("</p>");
+    if !shared.is_empty() {
+        page.markup("<p class=fair>No change can show in what both sides read: ");
+        page.text(&shared.join(", ")).markup(".</p>");
+    }
+    let row = |label, it: &Change| {
+        let example = it.example.as_deref().unwrap_or("(possible: no example was found)");
+        let side = if it.side == Side::Old { "old" } else { "new" };
+        let (what, place) = (format!("{} {example}", it.access), format!("{side}: {}", it.origin));
+        row![label, it.area, &what, &it.rule, &place]
+    };
+    let widened = widened.iter().map(|it| row(Tone::Bad.label("widened"), it));
+    let rows: Vec<_> =
+        widened.chain(narrowed.iter().map(|it| row(Tone::Good.label("narrowed"), it))).collect();
+    if rows.is_empty() {
+        page.markup("<p>Nothing is widened or narrowed.</p>");
+    } else {
+        page.table(&["Change", "Area", "Example", "Rule", "Where"], rows.into_iter());
+    }
+}
+
+fn floor(page: &mut Html, floor: &ShownFloor) {
+    page.markup("<h2>The floor</h2><p>No policy goes past these. Its denies and protects are in the access map.</p>");
+    let rows = floor.settings.iter().map(|it| row![&it.name, &it.value, &it.origin]);
+    page.table(&["Setting", "Value", "Where"], rows);
+    for said in &floor.overrides {
+        page.markup("<p>Here, ").text(said).markup(".</p>");
+    }
 }
 
 fn findings(page: &mut Html, findings: &[Finding]) {
@@ -110,12 +173,12 @@ fn tests(page: &mut Html, tests: &Tests) {
 fn access(page: &mut Html, rules: &[AccessRow]) {
     const HEADINGS: [&str; 4] = ["Path", "An agent has", "Rule", "Where"];
     let row = |AccessRow { rule, verdict, .. }: &AccessRow| {
-        row![&rule.text, *verdict, rule.kind, place(&rule.file, rule.line)]
+        row![&rule.text, *verdict, &rule.list(), place(&rule.file, rule.line)]
     };
     let rows = |wanted| -> Vec<_> {
         rules.iter().filter(|it| it.section == Some(wanted)).map(row).collect()
     };
-    page.markup("<h2>Access map</h2><p>What is not listed here is denied. A relative path is under the workspace.</p>");
+    page.markup("<h2>Access map</h2><p>What is not listed here is denied.</p>");
     page.table(&HEADINGS, rows(Section::Chosen).into_iter());
     page.folded("The system, toolchains and caches", &HEADINGS, rows(Section::System));
     let run_by_the_host = rows(Section::RunByTheHost);
@@ -145,14 +208,14 @@ fn settings(page: &mut Html, settings: &[Setting]) {
     page.folded("As shipped", &HEADINGS, routine.into_iter().map(row).collect());
 }
 
-fn guarantees(page: &mut Html, host: &Value) {
+fn guarantees(page: &mut Html, host: &Value, optional: &[Guarantee]) {
     fn text(value: &Value) -> &str {
         value.as_str().unwrap_or_default()
     }
     let landlock = host["landlock_abi"]
         .as_u64()
         .map_or("no Landlock".to_owned(), |abi| format!("Landlock ABI {abi}"));
-    page.markup("<h2>This host's guarantees</h2><p>");
+    page.markup("<h2>Guarantees</h2><p>");
     page.text(&format!("Linux {}, {landlock}. {}", text(&host["kernel"]), text(&host["failure"])))
         .markup("</p>");
     let row = |it: &Value| {
@@ -160,44 +223,16 @@ fn guarantees(page: &mut Html, host: &Value) {
             Some(mechanism) => (Tone::Good.label("met"), mechanism),
             None => (Tone::Fair.label("missing"), text(&it["missing"]["leaves_open"])),
         };
-        row![text(&it["name"]), status, detail]
+        let elsewhere = match optional.iter().any(|optional| it["name"] == optional.name()) {
+            true => Tone::Fair.label("may be missing"),
+            false => Tone::Good.label("required"),
+        };
+        row![text(&it["name"]), status, detail, elsewhere]
     };
     page.table(
-        &["Guarantee", "Status", "By what, or what is left open"],
+        &["Guarantee", "On this host", "By what, or what is left open", "On another host"],
         host["guarantees"].as_array().into_iter().flatten().map(row),
     );
-}
-
-fn probes(page: &mut Html, verified: &Verified) {
-    const HEADINGS: [&str; 7] =
-        ["Status", "Access", "Target", "Expected", "Observed", "Rule", "Note"];
-    let (probes, error) = match verified {
-        Verified::Probed(verification) => (&verification.probes[..], ""),
-        Verified::NotStarted { error, .. } => (&[][..], error.as_str()),
-    };
-    let row = |it: &Probe| {
-        let status = match it.status {
-            Status::Enforced => Tone::Good.label("enforced"),
-            Status::Watched => Tone::Fair.label("watched"),
-            Status::Untested => Tone::Plain.label("untested"),
-            Status::Mismatch => Tone::Bad.label("mismatch"),
-        };
-        let note = it.note.as_deref().unwrap_or_default();
-        row![status, it.access, &it.target, it.expected, it.observed, &it.rule, note]
-    };
-    let rows =
-        |status| -> Vec<_> { probes.iter().filter(|it| it.status == status).map(row).collect() };
-    let mismatches = rows(Status::Mismatch);
-    page.markup(
-        "<h2>Verification</h2><p>Real system calls in the real sandbox, compared with the policy. ",
-    );
-    page.text(&format!("Mismatches: {}. {error}", mismatches.len())).markup("</p>");
-    if !mismatches.is_empty() {
-        page.table(&HEADINGS, mismatches.into_iter());
-    }
-    page.folded("Enforced", &HEADINGS, rows(Status::Enforced));
-    page.folded("Watched, not enforced for commands", &HEADINGS, rows(Status::Watched));
-    page.folded("Untested", &HEADINGS, rows(Status::Untested));
 }
 
 fn place(file: &str, line: usize) -> Cell {

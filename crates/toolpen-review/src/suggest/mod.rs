@@ -18,14 +18,23 @@ pub use self::{
     logged::{LoggedRefusal, Stage},
     network::NetworkAdditions,
 };
-use toolpen_policy::{Access, Author, Denial, Policy, Reason, RuleKind, Target, normalize};
+use toolpen_policy::{
+    Access, Author, Denial, Policy, Reason, RuleKind, Target, normalize, resolve,
+};
+
+const BY_THE_FLOOR: &str = "the floor rules it out";
+
+/// Paths as a policy writes them, by their key under `[filesystem]`.
+pub type Entries = BTreeMap<&'static str, BTreeSet<String>>;
 
 /// What a person might add, and what is not suggested.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Suggestion {
     /// The entries for each list under `[filesystem]`.
-    pub filesystem: BTreeMap<&'static str, BTreeSet<String>>,
+    pub filesystem: Entries,
+    /// The same for refusals that the user's own denies and protects made. The file has these as comments.
+    pub commented_out: Entries,
     /// The entries under `[network]`.
     pub network: NetworkAdditions,
     /// Each refusal that stays, with the reason.
@@ -34,17 +43,21 @@ pub struct Suggestion {
     pub toml: String,
 }
 
-/// What `policy` would need in order to allow `refusals`.
-pub fn suggest(policy: &Policy, refusals: &[LoggedRefusal]) -> Suggestion {
-    let (mut suggestion, mut wanted) = (Suggestion::default(), BTreeSet::new());
+/// What `policy` would need in order to allow `refusals`, as a file to be saved in `folder`.
+pub fn suggest(policy: &Policy, refusals: &[LoggedRefusal], folder: &Path) -> Suggestion {
+    let mut suggestion = Suggestion::default();
+    let (mut wanted, mut undoing) = (BTreeSet::new(), BTreeSet::new());
     for logged in refusals {
         let refusal = &logged.denial;
         let found = match refusal.access.as_str() {
-            "connect" => suggestion.network.add(policy.network(), logged).map(|()| Vec::new()),
+            "connect" => {
+                suggestion.network.add(policy.network(), logged).map(|()| Additions::default())
+            }
             _ => additions(policy, refusal).map_err(str::to_owned),
         };
         match found {
-            Ok(entries) => wanted.extend(entries),
+            Ok(Additions { entries, undoes_own_rule: true }) => undoing.extend(entries),
+            Ok(Additions { entries, .. }) => wanted.extend(entries),
             Err(why) => {
                 suggestion
                     .left_out
@@ -52,26 +65,60 @@ pub fn suggest(policy: &Policy, refusals: &[LoggedRefusal]) -> Suggestion {
             }
         }
     }
-    for (key, path) in &wanted {
+    suggestion.filesystem = smallest(policy, &wanted);
+    suggestion.commented_out = smallest(policy, &undoing);
+    suggestion.toml = suggestion.render(&parent_from(folder, policy));
+    suggestion
+}
+
+/// Without the entries that another covers.
+fn smallest(policy: &Policy, wanted: &BTreeSet<(&'static str, PathBuf)>) -> Entries {
+    let mut entries = Entries::new();
+    for (key, path) in wanted {
         let is_wanted = |key, path: &Path| wanted.contains(&(key, path.to_owned()));
         let is_covered = path.ancestors().skip(1).any(|above| is_wanted(*key, above))
             || (*key == "read" && path.ancestors().any(|above| is_wanted("write", above)));
         if !is_covered {
-            suggestion.filesystem.entry(key).or_default().insert(policy.spell(path));
+            entries.entry(key).or_default().insert(policy.spell(path));
         }
     }
-    suggestion.toml = suggestion.render(policy);
-    suggestion
+    entries
 }
 
-fn additions(
-    policy: &Policy,
-    refusal: &Denial,
-) -> Result<Vec<(&'static str, PathBuf)>, &'static str> {
+/// The `extends` that names `policy` from `folder`. An absolute one would tie every checkout to this one.
+fn parent_from(folder: &Path, policy: &Policy) -> String {
+    if policy.is_shipped() {
+        return policy.name().to_owned();
+    }
+    let (folder, file) = (resolve(folder), Path::new(policy.name()));
+    let file = resolve(file.parent().unwrap_or(file)).join(file.file_name().unwrap_or_default());
+    let mut common = folder.ancestors().enumerate();
+    let (up, rest) = (common.find_map(|(up, above)| Some((up, file.strip_prefix(above).ok()?))))
+        .unwrap_or((0, &file));
+    let start = if up == 0 { "./".to_owned() } else { "../".repeat(up) };
+    format!("{start}{}", rest.display())
+}
+
+/// What one refused access needs.
+#[derive(Default)]
+struct Additions {
+    entries: Vec<(&'static str, PathBuf)>,
+    undoes_own_rule: bool,
+}
+
+fn additions(policy: &Policy, refusal: &Denial) -> Result<Additions, &'static str> {
     let access = match refusal.access.as_str() {
         "read" => Access::Read,
         "write" => Access::Write,
         "call" => return Err("take the tool out of the `[tools] deny` that names it"),
+        _ if policy
+            .floor()
+            .settings
+            .iter()
+            .any(|it| it.name == format!("limits.{}", refusal.target)) =>
+        {
+            return Err("the floor sets the most that this limit can be");
+        }
         _ => return Err("raise the limit, if the work needs more"),
     };
     let path = normalize(Path::new(&refusal.target));
@@ -88,7 +135,9 @@ fn additions(
                 .filter(|rule| access == Access::Write || rule.kind == RuleKind::Deny)
                 .any(|rule| rule.covers(target))
         };
-        if applies(Author::Blocklist) {
+        if policy.floor_refuses(access, target) {
+            return Err(BY_THE_FLOOR);
+        } else if applies(Author::Blocklist) {
             return Err("it is on the blocklist");
         } else if applies(Author::Toolpen) {
             return Err("it is one of toolpen's own files");
@@ -112,23 +161,30 @@ fn additions(
         }
         entries.push((if access == Access::Read { "read" } else { "write" }, granted.to_owned()));
     }
-    Ok(entries)
+    let undoes_own_rule =
+        policy.restrictions_on(access, target).any(|it| it.author == Author::User);
+    Ok(Additions { entries, undoes_own_rule })
 }
 
 impl Suggestion {
-    fn render(&self, policy: &Policy) -> String {
+    fn render(&self, parent: &str) -> String {
         // A JSON string is also a TOML string.
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         let mut text = format!(
             "# An agent chose what it tried. Review each line before you use it.\nversion = 1\nextends = {}\n",
-            quoted(policy.name())
+            quoted(parent)
         );
-        if !self.filesystem.is_empty() {
+        let line = |(key, entries): (&&str, &BTreeSet<String>)| {
+            let entries: Vec<_> = entries.iter().map(|entry| quoted(entry)).collect();
+            format!("{key} = [{}]\n", entries.join(", "))
+        };
+        if !self.filesystem.is_empty() || !self.commented_out.is_empty() {
             text.push_str("\n[filesystem]\n");
         }
-        for (key, entries) in &self.filesystem {
-            let entries: Vec<_> = entries.iter().map(|entry| quoted(entry)).collect();
-            let _ = writeln!(text, "{key} = [{}]", entries.join(", "));
+        text.extend(self.filesystem.iter().map(line));
+        if !self.commented_out.is_empty() {
+            text.push_str("# These would undo a deny or a protect of your own:\n");
+            text.extend(self.commented_out.iter().map(|entries| format!("# {}", line(entries))));
         }
         text.push_str(&self.network.render());
         for refusal in &self.left_out {

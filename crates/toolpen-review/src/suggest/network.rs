@@ -10,7 +10,7 @@ use toolpen_policy::{
     network::{AddressClass, Endpoint, Host, MAX_PORTS, Network},
 };
 
-use super::{LoggedRefusal, Stage};
+use super::{BY_THE_FLOOR, LoggedRefusal, Stage};
 
 /// A program that finds no network names a host, but seldom its port.
 const USUAL_PORTS: [u16; 2] = [443, 80];
@@ -36,7 +36,14 @@ impl NetworkAdditions {
         let to = Endpoint::parse(&refusal.denial.target, 0).map_err(|_| {
             "the log names no host; under `mode = \"allowlist\"` the proxy logs each that is asked for"
         })?;
+        let is_ruled_out = |port| {
+            let to = Endpoint { port, ..to.clone() };
+            network.refusal(&to).is_some_and(|refusal| refusal.is_by_floor())
+        };
+        let ports = if to.port == 0 { USUAL_PORTS.to_vec() } else { vec![to.port] };
+        let ports: Vec<_> = ports.into_iter().filter(|port| !is_ruled_out(*port)).collect();
         match &to.host {
+            _ if ports.is_empty() => return Err(BY_THE_FLOOR.to_owned()),
             host if host.is_loopback() => return self.add_host_port(network, &to),
             Host::Address(address) if AddressClass::of(*address) != AddressClass::Public => {
                 return Err(format!("it is a {} address", AddressClass::of(*address)));
@@ -53,7 +60,7 @@ impl NetworkAdditions {
                 );
             }
             host => {
-                self.allow.extend(USUAL_PORTS.map(|port| format!("{host}:{port}")));
+                self.allow.extend(ports.iter().map(|port| format!("{host}:{port}")));
                 self.ports_guessed.insert(host.to_string());
             }
         }

@@ -53,6 +53,15 @@ pub enum Status {
 }
 
 impl Verification {
+    /// The probes with `status`, with each access to a target once: one path can lie beside many rules.
+    #[doc(hidden)]
+    pub fn distinct(&self, status: Status) -> Vec<&Probe> {
+        let mut found: Vec<_> = self.probes.iter().filter(|probe| probe.status == status).collect();
+        found.sort_by_key(|probe| (&probe.target, probe.access));
+        found.dedup_by_key(|probe| (&probe.target, probe.access));
+        found
+    }
+
     /// It passes only if a probe of `paths` was enforced, since all may be untested.
     #[doc(hidden)]
     pub fn new(

@@ -42,7 +42,7 @@ pub(super) fn failure(
     }
     let host = host(complaint, attempt);
     if host.is_some_and(is_loopback) {
-        return no_loopback(host, missing);
+        return no_loopback(host, policy, missing);
     }
     // With a proxy, a plain failure to connect is the proxy's to explain.
     let went_directly = host.is_some_and(|it| complaint.line.contains(&format!("connect to {it}")))
@@ -76,18 +76,20 @@ pub(super) fn refused_socket(
         return None;
     }
     let host = host(complaint, attempt);
-    let denial = no_loopback(host, missing)?;
+    let denial = no_loopback(host, policy, missing)?;
     Some(if host.is_none_or(is_loopback) { denial } else { policy.network().refuse_direct(host) })
 }
 
-fn no_loopback(host: Option<&str>, missing: &[Guarantee]) -> Option<Denial> {
+fn no_loopback(host: Option<&str>, policy: &Policy, missing: &[Guarantee]) -> Option<Denial> {
+    let otherwise = match policy.network().has_ceiling() {
+        true => "",
+        false => "; or `mode = \"host\"` under [network] opens the host's whole network",
+    };
     missing.contains(&Guarantee::Loopback).then(|| Denial {
         access: "connect".to_owned(),
         target: host.unwrap_or("localhost").to_owned(),
         rule: without(Guarantee::Loopback, "shutting off the network shuts off every socket"),
-        remedy: format!(
-            "{SEE_DOCTOR}; or `mode = \"host\"` under [network] opens the host's whole network"
-        ),
+        remedy: format!("{SEE_DOCTOR}{otherwise}"),
     })
 }
 

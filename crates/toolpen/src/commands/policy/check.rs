@@ -7,19 +7,26 @@ use toolpen_policy::text::printable;
 use toolpen_review::check::{self, Finding, HostSettings, Severity, sarif};
 use toolpen_runtime::Config;
 
+use super::written;
 use crate::{
     Fatal,
     output::{Tone, say, say_json, say_marked},
 };
 
-pub(super) fn findings(config: &Config) -> Vec<Finding> {
+pub(super) fn findings(config: &Config, is_fresh_clone: bool) -> Result<Vec<Finding>, Fatal> {
     let backend = config.status().backend;
     let local = (backend.value == "local").then(|| origin_of(&backend.source));
-    check::findings(config.policy(), &HostSettings { variables: env::vars_os().collect(), local })
+    let host = HostSettings { variables: env::vars_os().collect(), local, is_fresh_clone };
+    Ok(check::findings(&*written::policy(config)?, &host))
 }
 
-pub(super) fn check(config: &Config, json: bool, sarif: bool) -> Result<bool, Fatal> {
-    let (policy, findings) = (config.policy(), findings(config));
+pub(super) fn check(
+    config: &Config,
+    is_fresh_clone: bool,
+    json: bool,
+    sarif: bool,
+) -> Result<bool, Fatal> {
+    let (policy, findings) = (config.policy(), findings(config, is_fresh_clone)?);
     let open = findings.iter().filter(|finding| finding.accepted.is_none()).count();
     if sarif {
         say_json(&sarif::log(&findings, &env::current_dir()?));

@@ -1,25 +1,33 @@
 //! `toolpen policy diff`: what a change to a policy widens and narrows.
 
-use serde_json::json;
-use toolpen_policy::Policy;
-use toolpen_review::diff::{self, Change, Side};
+use std::env;
+
+use toolpen_review::diff::{Baseline, Change, Comparison, Side};
 use toolpen_runtime::Config;
 
+use super::written;
 use crate::{
     Fatal,
-    output::{say, say_json},
+    output::{complain, say, say_json},
 };
 
-pub(super) fn diff(old: &Config, new: &Config, json: bool) -> Result<bool, Fatal> {
-    let (old, new) = (old.policy(), new.policy());
-    let diff::Diff { widened, narrowed } = diff::diff(old, new);
+pub(super) fn compare(old: &str, new: &Config) -> Result<Comparison, Fatal> {
+    let baseline = Baseline::load(old, &env::current_dir()?, &written::places(new))?;
+    let comparison = baseline.compare(&*written::policy(new)?)?;
+    for file in &comparison.shared {
+        complain(&format!("warning: both sides read {file:?}, so a change to it cannot show"));
+    }
+    Ok(comparison)
+}
+
+pub(super) fn diff(old: &str, new: &Config, json: bool) -> Result<bool, Fatal> {
+    let comparison = compare(old, new)?;
+    let Comparison { widened, narrowed, shared, .. } = &comparison;
     if json {
-        let named = |policy: &Policy| json!({"name": policy.name(), "hash": policy.hash()});
-        say_json(&json!({
-            "old": named(old), "new": named(new), "widened": widened, "narrowed": narrowed,
-        }));
+        say_json(&serde_json::to_value(&comparison)?);
     } else {
-        say(&format!("{}\n{}", section("widened", &widened), section("narrowed", &narrowed)));
+        say(&format!("{}\n{}", section("widened", widened), section("narrowed", narrowed)));
+        shared.iter().for_each(|file| say(&format!("Not compared, since both read it: {file:?}")));
     }
     Ok(widened.is_empty())
 }

@@ -60,8 +60,9 @@ pub(super) fn list(options: &Options, json: bool) -> Result<bool, Fatal> {
     Ok(policies.iter().all(|policy| policy.error.is_none()))
 }
 
-pub(super) fn show(config: &Config, json: bool) -> Result<bool, Fatal> {
-    print(&inspect::show(config.policy()), json)?;
+pub(super) fn show(config: &Config, own: bool, json: bool) -> Result<bool, Fatal> {
+    let list = if own { inspect::show_own } else { inspect::show };
+    print(&list(config.policy()), json)?;
     Ok(true)
 }
 

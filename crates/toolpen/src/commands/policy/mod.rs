@@ -6,6 +6,7 @@ mod inspect;
 mod report;
 mod suggest;
 mod verify;
+mod written;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -22,7 +23,13 @@ pub(crate) enum PolicyCommand {
     List,
     /// Show the effective policy, each rule with its file and line
     #[command(after_help = "Example: toolpen policy show online")]
-    Show(Named),
+    Show {
+        #[command(flatten)]
+        named: Named,
+        /// Only what your own files add to the shipped rules
+        #[arg(long)]
+        own: bool,
+    },
     /// Give the verdict on one access, the rule that decides, and those that it overrode
     #[command(after_help = "Example: toolpen policy explain read .env")]
     Explain {
@@ -42,6 +49,9 @@ pub(crate) enum PolicyCommand {
         /// Print SARIF
         #[arg(long)]
         sarif: bool,
+        /// Excuse paths that are missing outside the repository, as in CI
+        #[arg(long)]
+        fresh_clone: bool,
     },
     /// Run the policy's [[test]] cases
     #[command(after_help = "Example: toolpen policy test team.toml")]
@@ -49,9 +59,9 @@ pub(crate) enum PolicyCommand {
     /// Show what NEW permits that OLD did not, and the reverse
     #[command(after_help = "Example: toolpen policy diff workspace team.toml")]
     Diff {
-        /// A shipped policy or a file
+        /// A shipped policy, a file, or a file in a git revision, such as main:team.toml
         old: String,
-        /// The same, after the change
+        /// A shipped policy or a file, after the change
         new: String,
     },
     /// Start the real sandbox, and probe both sides of every rule
@@ -65,7 +75,16 @@ pub(crate) enum PolicyCommand {
     },
     /// Print one HTML page for sign-off
     #[command(after_help = "Example: toolpen policy report team.toml > report.html")]
-    Report(Named),
+    Report {
+        #[command(flatten)]
+        named: Named,
+        /// Add the difference from the approved policy, which is named as for `diff`
+        #[arg(long, value_name = "OLD")]
+        against: Option<String>,
+        /// As for `check`
+        #[arg(long)]
+        fresh_clone: bool,
+    },
     /// Print the JSON Schema of policy files, for editors
     #[command(after_help = "Example: toolpen policy schema > policy.schema.json")]
     Schema,
@@ -87,17 +106,21 @@ pub(crate) fn policy(
     let load = |name: Option<String>| load(options, name);
     let is_clean = match command {
         PolicyCommand::List => inspect::list(options, json),
-        PolicyCommand::Show(named) => inspect::show(&load(named.name)?, json),
+        PolicyCommand::Show { named, own } => inspect::show(&load(named.name)?, own, json),
         PolicyCommand::Explain { access, target, named } => {
             inspect::explain(&load(named.name)?, &access, &target, json)
         }
         PolicyCommand::Test(named) => inspect::test(&load(named.name)?, json),
         PolicyCommand::Schema => inspect::schema(),
-        PolicyCommand::Check { named, sarif } => check::check(&load(named.name)?, json, sarif),
-        PolicyCommand::Diff { old, new } => diff::diff(&load(Some(old))?, &load(Some(new))?, json),
+        PolicyCommand::Check { named, sarif, fresh_clone } => {
+            check::check(&load(named.name)?, fresh_clone, json, sarif)
+        }
+        PolicyCommand::Diff { old, new } => diff::diff(&old, &load(Some(new))?, json),
         PolicyCommand::Verify(named) => block_on(verify::verify(&load(named.name)?, json)),
         PolicyCommand::Suggest { log } => suggest::suggest(options, log, json),
-        PolicyCommand::Report(named) => block_on(report::report(&load(named.name)?, json)),
+        PolicyCommand::Report { named, against, fresh_clone } => {
+            block_on(report::report(&load(named.name)?, against.as_deref(), fresh_clone, json))
+        }
     }?;
     Ok(ExitCode::from(u8::from(!is_clean)))
 }

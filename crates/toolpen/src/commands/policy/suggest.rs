@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    env,
     path::{Path, PathBuf},
 };
 
@@ -17,7 +18,8 @@ use crate::{
 pub(super) fn suggest(options: &Options, log: Option<PathBuf>, json: bool) -> Result<bool, Fatal> {
     let log = log.map_or_else(|| audit::newest(options), Ok)?;
     let refusals = refusals_in(&log)?;
-    let suggestion = suggest::suggest(terms_of(&log, options)?.policy(), &refusals);
+    let suggestion =
+        suggest::suggest(terms_of(&log, options)?.policy(), &refusals, &env::current_dir()?);
     if json {
         say_json(&serde_json::to_value(&suggestion)?);
     } else {

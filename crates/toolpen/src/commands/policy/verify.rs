@@ -21,14 +21,9 @@ pub(super) async fn verify(config: &Config, json: bool) -> Result<bool, Fatal> {
     Ok(verification.passed)
 }
 
-fn describe(Verification { passed, probes, omitted, warnings, .. }: &Verification) {
-    let with = |status| {
-        let mut distinct: Vec<_> = probes.iter().filter(|probe| probe.status == status).collect();
-        // One path can lie beside many rules.
-        distinct.sort_by_key(|probe| (&probe.target, probe.access));
-        distinct.dedup_by_key(|probe| (probe.target.clone(), probe.access));
-        distinct
-    };
+fn describe(verification: &Verification) {
+    let Verification { passed, omitted, warnings, .. } = verification;
+    let with = |status| verification.distinct(status);
     if let Some(rule) = omitted {
         say(&format!("The sandbox was built without {rule:?}, as TOOLPEN_VERIFY_OMIT asks."));
     }
