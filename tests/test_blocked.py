@@ -170,7 +170,7 @@ def test_a_network_failure_names_the_host_and_the_mode(host):
     ]:
         result = pen.terminal(command)
         assert blocks(result) == [("connect", "example.com")], result
-    lines = re.findall("`(.*?)`", result["blocked"][0]["remedy"])
+    lines = re.findall("`(.*?)`", host.call("terminal", command=command)["blocked"][0]["remedy"])
     assert lines == ['mode = "allowlist"', 'allow = ["example.com"]']
 
     with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:

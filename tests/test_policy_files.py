@@ -68,7 +68,7 @@ def test_the_line_in_a_refusal_allows_the_call(host, tool, path):
     refused = host.call(tool, path=path, content="y")
     assert refused["denied"]["target"] in refused["error"]
     assert refused["denied"]["rule"] in refused["error"]
-    lines = "\n".join(re.findall("`(.*?)`", refused["error"]))
+    lines = "\n".join(re.findall("`(.*?)`", refused["denied"]["remedy"]))
     assert "error" not in host.call(
         tool, *host.policy(f"[filesystem]\n{lines}"), path=path, content="y"
     )

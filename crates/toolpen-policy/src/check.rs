@@ -10,7 +10,7 @@ use crate::{
 impl Policy {
     /// [`Policy::decide`], with a refusal put into words.
     pub fn check(&self, access: Access, target: Target<'_>) -> Result<(), Denial> {
-        self.refusal(access, target).map_or(Ok(()), |refusal| Err(refusal.into()))
+        self.refusal(access, target).map_or(Ok(()), |refusal| Err(self.put_in_words(refusal)))
     }
 
     /// [`Policy::decide`], with a refusal's cause and remedy as data.

@@ -84,6 +84,9 @@ pub(crate) struct Filesystem {
     /// Lifts a protect.
     #[schemars(with = "Vec<String>")]
     pub unprotect: List,
+    /// Keys of masked dotenv files that commands may see: names, or globs such as "VITE_*".
+    #[schemars(with = "Vec<String>")]
+    pub reveal: List,
 }
 
 /// What commands may reach.

@@ -19,6 +19,7 @@
 mod access;
 mod blocklist;
 mod case;
+mod caution;
 mod check;
 mod decide;
 mod denial;
@@ -52,6 +53,8 @@ mod policy;
 mod provenance;
 #[doc(hidden)]
 pub mod refusal;
+#[doc(hidden)]
+pub mod reveal;
 mod rule;
 #[doc(hidden)]
 pub mod shortage;

@@ -163,6 +163,7 @@ impl Policy {
         anchorer: &mut Anchorer,
     ) -> Result<(), PolicyError> {
         let author = source.author();
+        self.merge_reveal(lists.reveal, source)?;
         for (kind, entries) in [
             (RuleKind::Read, lists.read),
             (RuleKind::Write, lists.write),

@@ -33,6 +33,8 @@ pub struct Policy {
     /// The folders on file systems that fold letter case.
     #[serde(default)]
     pub(crate) case_folding: Vec<PathBuf>,
+    /// The keys of masked dotenv files that commands may see.
+    pub(crate) reveal: Vec<Segment>,
     pub(crate) toolchains: Toolchains,
     pub(crate) network: Network,
     pub(crate) environment: Environment,

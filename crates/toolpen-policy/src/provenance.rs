@@ -13,6 +13,7 @@ pub struct Provenance {
     pub passed: Vec<Written>,
     /// The names in `[env] set`.
     pub set: Vec<Written>,
+    pub revealed: Vec<Written>,
     pub optional: Option<Origin>,
     pub tests: Vec<TestCase>,
     pub accepted: Vec<Acceptance>,

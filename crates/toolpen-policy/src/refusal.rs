@@ -80,6 +80,8 @@ pub enum Remedy {
 pub enum Addition {
     /// An entry of a `[filesystem]` list, as a policy would write it.
     Path(RuleKind, String),
+    /// An entry of `reveal`.
+    Reveal(String),
     /// `mode = "allowlist"`.
     Allowlist,
     /// An entry of `allow`, with the class of an address that is not public.
@@ -91,7 +93,7 @@ pub enum Addition {
 impl Addition {
     /// The table that it goes in.
     pub fn table(&self) -> &'static str {
-        if matches!(self, Self::Path(..)) { "filesystem" } else { "network" }
+        if matches!(self, Self::Path(..) | Self::Reveal(_)) { "filesystem" } else { "network" }
     }
 }
 
@@ -182,6 +184,7 @@ impl fmt::Display for Addition {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Path(kind, path) => write!(out, "{} = [{path:?}]", kind.key()),
+            Self::Reveal(key) => write!(out, "reveal = [{key:?}]"),
             Self::Allowlist => out.write_str("mode = \"allowlist\""),
             Self::Host(host, _) => write!(out, "allow = [{host:?}]"),
             Self::HostPort(port) => write!(out, "host_ports = [{port}]"),

@@ -23,7 +23,7 @@ use toolpen_tools::Setup;
 use crate::{
     Error,
     network::Plan,
-    warn::warn_once,
+    warn::{warn, warn_once},
     worker::{self, describe_exit, read},
 };
 
@@ -36,6 +36,7 @@ pub(crate) struct Channel {
     calls: Arc<Mutex<Calls>>,
     next_id: AtomicU64,
     notices: tokio::sync::Mutex<mpsc::Receiver<Notice>>,
+    reports: tokio::sync::Mutex<mpsc::Receiver<String>>,
     /// Why the worker is gone, once it and all that it started are.
     ended: watch::Receiver<Option<String>>,
 }
@@ -45,6 +46,8 @@ struct Calls {
     backlog: Backlog,
     /// `None` once the worker is gone.
     listener: Option<mpsc::Sender<Notice>>,
+    /// Takes what the user should review. `None` for a session that only probes.
+    reviewer: Option<mpsc::Sender<String>>,
 }
 
 /// What the worker says only once, and no result has carried to the model yet.
@@ -72,7 +75,10 @@ impl Channel {
     /// Starts the worker, and waits until it is set up. What this host lacks is said in a warning,
     /// and in the first result.
     pub(crate) async fn open(setup: &mut Setup) -> Result<(Self, Plan), Error> {
-        let (channel, network) = Self::open_quietly(setup).await?;
+        let (mut channel, network) = Self::open_quietly(setup).await?;
+        let (reviewer, reports) = mpsc::channel(MAX_NOTICES);
+        channel.reports = reports.into();
+        channel.calls.lock().reviewer = Some(reviewer);
         if setup.confined {
             let mut warnings = setup.findings.warnings(&setup.policy, false);
             warnings.extend_from_slice(&network.warnings);
@@ -99,11 +105,13 @@ impl Channel {
             waiting: HashMap::new(),
             backlog: Backlog::default(),
             listener: Some(listener),
+            reviewer: None,
         };
         let calls = Arc::new(Mutex::new(calls));
         tokio::spawn(attend(stream, keeper, frames, Arc::clone(&calls), end));
         let next_id = AtomicU64::new(1);
-        Ok((Self { outgoing, calls, next_id, notices: notices.into(), ended }, network))
+        let (notices, reports) = (notices.into(), mpsc::channel(1).1.into());
+        Ok((Self { outgoing, calls, next_id, notices, reports, ended }, network))
     }
 
     /// Has the worker start on `job`. An error says why it cannot.
@@ -148,6 +156,10 @@ impl Channel {
     /// `None` once the worker is gone.
     pub(crate) async fn next_notice(&self) -> Option<Notice> {
         self.notices.lock().await.recv().await
+    }
+
+    pub(crate) async fn next_report(&self) -> Option<String> {
+        self.reports.lock().await.recv().await
     }
 
     /// Ends the worker, and waits until all that it started is gone.
@@ -245,6 +257,12 @@ impl Calls {
     fn route(&mut self, message: Message) -> Option<()> {
         match message {
             Message::Reply(reply) => {
+                if let Some(reviewer) = &self.reviewer {
+                    for report in &reply.reports {
+                        warn(report);
+                        let _ = reviewer.try_send(report.clone());
+                    }
+                }
                 let sent = self.waiting.remove(&reply.id)?.send(Event::Done(reply));
                 if let Err(mpsc::error::SendError(Event::Done(mut unclaimed))) = sent {
                     self.backlog.take_from(&mut unclaimed);

@@ -23,6 +23,7 @@ pub mod audit;
 pub mod verify;
 
 mod backend;
+mod blocked;
 mod caches;
 mod channel;
 mod config;

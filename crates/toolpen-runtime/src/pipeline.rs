@@ -16,6 +16,7 @@ use toolpen_protocol::{
 use crate::{
     TodoList,
     audit::{LoggedCall, Outcome},
+    blocked::{Brevity, add_causes_on_the_host},
     channel::{Backlog, Channel, Event},
     network::{ConnectionFailure, Recorder, UrlScope, drop_guesses, fetch_pages},
 };
@@ -42,16 +43,26 @@ pub(crate) struct Pipeline {
     pub channel: Channel,
     pub recorder: Arc<Recorder>,
     policy: Policy,
+    /// Whether the backend is `sandbox`.
+    is_confined: bool,
+    brevity: Brevity,
     todos: Mutex<TodoList>,
     turns: Semaphore,
 }
 
 impl Pipeline {
-    pub(crate) fn new(policy: Policy, channel: Channel, recorder: Arc<Recorder>) -> Self {
+    pub(crate) fn new(
+        policy: Policy,
+        is_confined: bool,
+        channel: Channel,
+        recorder: Arc<Recorder>,
+    ) -> Self {
         Self {
             channel,
             recorder,
             policy,
+            is_confined,
+            brevity: Brevity::default(),
             todos: Mutex::default(),
             turns: Semaphore::new(MAX_CONCURRENT_CALLS),
         }
@@ -67,6 +78,14 @@ impl Pipeline {
     }
 
     pub(crate) async fn call(&self, caller: Caller, tool: &str, arguments: Value) -> Value {
+        let mut result = self.call_in_full(caller, tool, arguments).await;
+        if let (Caller::Model, Value::Object(result)) = (caller, &mut result) {
+            self.brevity.shorten(result);
+        }
+        result
+    }
+
+    async fn call_in_full(&self, caller: Caller, tool: &str, arguments: Value) -> Value {
         let entry = match self.recorder.log.begin(canonical(tool), &arguments, None) {
             Ok(entry) => entry,
             Err(error) => return failure(error).result.into(),
@@ -90,14 +109,20 @@ impl Pipeline {
         self.deliver(entry, Some(tool.name), reply)
     }
 
-    /// Adds the connections that were refused meanwhile to the result's `blocked`.
+    /// Adds the connections that were refused meanwhile to the result's `blocked`, and the causes
+    /// that lie on the host.
     async fn run_tool(&self, tool: &str, arguments: Object, id: u64) -> Reply {
-        let has_routes = self.policy.network().has_routes();
-        let watched = (has_routes && TOOLS_OF_PROGRAMS.contains(&tool))
-            .then(|| (self.recorder.failures.watch(id), source_of(&arguments)));
+        let source = TOOLS_OF_PROGRAMS.contains(&tool).then(|| source_of(&arguments));
+        let is_watched = source.is_some() && self.policy.network().has_routes();
+        let watched = is_watched.then(|| self.recorder.failures.watch(id));
         let mut reply = self.run(Job::Tool { name: tool.to_owned(), arguments }, Some(id)).await;
-        let Some((watched, source)) = watched else { return reply };
-        add_failures(&mut reply, &source, |texts| watched.claim(texts));
+        let Some(source) = source else { return reply };
+        if let Some(watched) = watched {
+            add_failures(&mut reply, &source, |texts| watched.claim(texts));
+        }
+        if self.is_confined {
+            add_causes_on_the_host(&mut reply.result, &source, &self.policy);
+        }
         reply
     }
 

@@ -41,7 +41,7 @@ impl Session {
         let network = config.policy.network();
         let has_network =
             !setup.confined || network.has_routes() || network.mode() == NetworkMode::Host;
-        let pipeline = Pipeline::new(config.policy.clone(), channel, recorder);
+        let pipeline = Pipeline::new(config.policy.clone(), setup.confined, channel, recorder);
         Ok(Self {
             context,
             window: config.tuning.window.value,
@@ -120,6 +120,12 @@ impl Session {
     /// The next result carries the same text under `notifications`, whether or not this is called.
     pub async fn next_notice(&self) -> Option<Notice> {
         self.pipeline.channel.next_notice().await
+    }
+
+    /// The next thing that the user should review, which the warning handler has had too.
+    #[doc(hidden)]
+    pub async fn next_report(&self) -> Option<String> {
+        self.pipeline.channel.next_report().await
     }
 
     /// The session's [audit log](crate::audit).

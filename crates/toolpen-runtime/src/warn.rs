@@ -1,4 +1,4 @@
-//! Warnings that each start of a session would repeat.
+//! Warnings for the user, who does not read the results.
 
 use std::{
     collections::BTreeSet,
@@ -13,11 +13,11 @@ type Handler = Arc<dyn Fn(&str) + Send + Sync>;
 
 static HANDLER: Mutex<Option<Handler>> = Mutex::new(None);
 
-/// Sends the warnings of a session's start to `handler`, in place of standard error.
+/// Sends a session's warnings to `handler`, in place of standard error.
 ///
-/// They say, for example, that the backend is `local`, or which guarantees this host lacks. Each
-/// text is given once in a process. The handler runs on the thread that opens the session, so it
-/// should not block. A later call replaces it.
+/// They say, for example, that the backend is `local`, or which guarantees this host lacks; each
+/// such text is given once in a process. Later ones say what the user should review, such as a new
+/// git hook. The handler runs on the session's thread, so it should not block. A later call replaces it.
 ///
 /// ```
 /// toolpen_runtime::set_warning_handler(|warning| println!("sandbox: {warning}"));
@@ -31,8 +31,12 @@ pub fn set_warning_handler(handler: impl Fn(&str) + Send + Sync + 'static) {
 pub(crate) fn warn_once(text: &str) {
     static SAID: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
     let is_new = SAID.lock().insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(text));
-    let handler = HANDLER.lock().clone();
     if is_new {
-        handler.map_or_else(|| tell(text), |handler| handler(text));
+        warn(text);
     }
+}
+
+pub(crate) fn warn(text: &str) {
+    let handler = HANDLER.lock().clone();
+    handler.map_or_else(|| tell(text), |handler| handler(text));
 }

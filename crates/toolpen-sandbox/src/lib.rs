@@ -13,6 +13,7 @@ pub mod process;
 mod cache_folder;
 mod confine;
 mod error;
+mod foreign;
 mod gate;
 mod guarantees;
 mod injected;
@@ -29,6 +30,7 @@ use toolpen_protocol::frame;
 
 pub use cache_folder::{CacheFolder, folder_name_for};
 pub use error::{SetupError, Step};
+pub use foreign::foreign_program;
 pub use gate::{Gate, SocketKind};
 pub use guarantees::{Findings, Gap};
 pub use injected::{InjectedFile, InjectedFiles};

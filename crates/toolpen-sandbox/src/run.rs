@@ -227,6 +227,9 @@ fn supervise(
                 let failed = *status != 0;
                 blocked.extend((program.explain)(program, failed, spec.policy, &inside.missing));
             }
+            if matches!(&last, Ok(it) if spec.confined && it.signal == Some(libc::SIGSYS)) {
+                blocked.push(crate::foreign_program(&name.to_string_lossy()));
+            }
             tell(&blocked.iter().map(ToString::to_string).collect::<Vec<_>>());
             let noticed = inside.keeper.end().unwrap_or_default();
             tell(&noticed);

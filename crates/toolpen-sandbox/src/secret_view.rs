@@ -7,7 +7,7 @@
 use std::{fs, io, os::unix::ffi::OsStringExt, path::Path};
 
 use toolpen_git::{Indexes, is_unignored};
-use toolpen_policy::{Author, Policy, Rule, git::read_small};
+use toolpen_policy::{Author, Policy, Rule, git::read_small, reveal::Shown};
 
 /// Every stand-in starts with this. Git's filter and the keeper know a stand-in by it.
 pub(crate) const STAND_IN_MARK: &str = "# Hidden by toolpen: ";
@@ -15,8 +15,8 @@ pub(crate) const STAND_IN_MARK: &str = "# Hidden by toolpen: ";
 /// What a command gets when it opens a denied file for reading.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum SecretView {
-    /// The real file, which may also be written: git holds the same content, and a checkout must be
-    /// able to replace it.
+    /// The real file, which may also be written: it holds no secret, or git holds the same content
+    /// and a checkout must be able to replace it.
     Itself,
     /// These bytes, read-only: git's copy, or a stand-in. Git takes a file for changed when its inode,
     /// times or executable bit change, so keep those steady while the bytes stay the same.
@@ -45,6 +45,7 @@ impl SecretView {
         if rule.author != Author::Blocklist || is_folder || path.starts_with("/etc") {
             return Self::Unreadable;
         }
+        let Shown::Lines(shown) = policy.shown_of(path, &read) else { return Self::Itself };
         match indexes.entry(path) {
             Ok(Some(entry)) if read().is_ok_and(|content| entry.equals(&content)) => Self::Itself,
             // A copy that is not text has been through a filter, such as git-crypt's, and git
@@ -52,13 +53,13 @@ impl SecretView {
             Ok(Some(entry)) => (entry.content(policy).ok())
                 .filter(|content| !content.contains(&0))
                 .map_or(Self::Unreadable, Self::Content),
-            Ok(None) if !is_unignored(path) => Self::Content(stand_in(rule)),
+            Ok(None) if !is_unignored(path) => Self::Content(stand_in(rule, &shown)),
             Ok(None) | Err(_) => Self::Unreadable,
         }
     }
 }
 
-/// One comment line, which loaders of `.env` and the like read as empty.
-fn stand_in(rule: &Rule) -> Vec<u8> {
-    format!("{STAND_IN_MARK}{rule}. A policy can lift this with `except`.\n").into_bytes()
+/// One comment line, which loaders of `.env` and the like skip, and then the lines that are `shown`.
+fn stand_in(rule: &Rule, shown: &str) -> Vec<u8> {
+    format!("{STAND_IN_MARK}{rule}. A policy can lift this with `except`.\n{shown}").into_bytes()
 }

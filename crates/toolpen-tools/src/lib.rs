@@ -14,6 +14,7 @@ mod cancel;
 mod catalog;
 mod files;
 mod host;
+mod leftovers;
 mod outcome;
 mod policy_files;
 mod probe;

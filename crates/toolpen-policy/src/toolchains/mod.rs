@@ -116,6 +116,12 @@ impl Policy {
         xdg.chain(system).map(|it| resolve(&it)).chain([self.workspace.clone()]).collect()
     }
 
+    /// The folders on the host's `PATH`.
+    #[doc(hidden)]
+    pub fn search_path(&self) -> &[PathBuf] {
+        &self.toolchains.search_path
+    }
+
     /// Where this host keeps what is usually at `usual` under home.
     #[doc(hidden)]
     pub fn place_of(&self, usual: &str) -> PathBuf {

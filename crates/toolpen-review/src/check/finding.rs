@@ -99,6 +99,7 @@ kinds! {
     SECRET_VARIABLE "secret-variable" High "Commands get a variable that looks like a secret."
     CODE_VARIABLE "variable-chooses-code" Medium "A variable chooses what runs, or where packages come from."
     GIT_CREDENTIAL "git-credential" High "Readable settings of git hold a token or a password."
+    SECRET_REVEALED "secret-revealed" High "A reveal entry shows a key that looks like a secret."
     SOCKET "socket" High "A grant names a Unix socket."
     DEVICE "device" Medium "A grant names a device."
     HOST_NETWORK "host-network" High "Commands have the host's whole network."

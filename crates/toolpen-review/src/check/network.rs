@@ -16,12 +16,13 @@ const SHARED_HOSTING: &str = "amazonaws.com s3.amazonaws.com appspot.com azurewe
     blob.core.windows.net cloudfront.net fly.dev github.io gitlab.io herokuapp.com netlify.app \
     ngrok.io ngrok-free.app pages.dev run.app trycloudflare.com vercel.app web.app workers.dev";
 /// Findings which mean that an agent can read a secret.
-const EXPOSING: [Kind; 6] = [
+const EXPOSING: [Kind; 7] = [
     Kind::GIT_CREDENTIAL,
     Kind::BLOCKLIST_LIFTED,
     Kind::WIDE_EXCEPT,
     Kind::WHOLE_HOME,
     Kind::SECRET_VARIABLE,
+    Kind::SECRET_REVEALED,
     Kind::IN_HISTORY,
 ];
 

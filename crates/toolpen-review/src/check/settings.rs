@@ -34,6 +34,7 @@ const REQUIRED: [Guarantee; 4] =
 pub(super) fn findings(policy: &Policy, host: &HostSettings) -> Vec<Finding> {
     let mut found = secret_variables(policy, host);
     found.extend(variables_that_choose_code(policy));
+    found.extend(policy.provenance().revealed.iter().filter_map(revealed_secret));
     if let Some(origin) = &policy.provenance().optional {
         for guarantee in REQUIRED.into_iter().filter(|it| policy.is_optional(*it)) {
             found.push(Kind::OPTIONAL_GUARANTEE.at(
@@ -97,6 +98,18 @@ fn variables_that_choose_code(policy: &Policy) -> Vec<Finding> {
         Some(Kind::CODE_VARIABLE.at(&name.origin, &name.text, message, fix))
     };
     written.filter(|(_, name)| name.author == Author::User).filter_map(finding).collect()
+}
+
+fn revealed_secret(key: &Written) -> Option<Finding> {
+    let glob = Segment::new(&key.text);
+    let known = WELL_KNOWN.split_whitespace().find(|it| glob.matches(it.as_bytes(), false));
+    let shown = match known {
+        _ if looks_secret(&key.text) => "what looks like a secret".to_owned(),
+        known => format!("secrets such as {:?}", known?),
+    };
+    let message = format!("reveal {:?} shows commands {shown}", key.text);
+    let fix = "reveal only harmless keys, each by its name";
+    Some(Kind::SECRET_REVEALED.at(&key.origin, &key.text, message, fix))
 }
 
 fn looks_secret(name: &str) -> bool {

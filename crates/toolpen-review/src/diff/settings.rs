@@ -5,13 +5,14 @@ use super::{
     name::{Term, VARIANTS},
 };
 use toolpen_policy::{
-    Guarantee, Origin, Policy,
+    Author, Guarantee, Origin, Policy, Rule,
     internals::{Segment, Written},
 };
 
 /// What `to` permits and `from` does not.
 pub(super) fn gains(from: &Policy, to: &Policy) -> Vec<Change> {
     let mut changes = variables(from, to);
+    changes.extend(revealed_keys(from, to));
     let mut add = |area, access, example: &str, rule, origin: Option<&Origin>, side| {
         let origin = origin.cloned().unwrap_or_else(|| Origin::whole(to.name()));
         changes.push(Change {
@@ -97,6 +98,38 @@ fn variables(from: &Policy, to: &Policy) -> Vec<Change> {
         to.fixed_variables().keys().filter(|name| !from.fixed_variables().contains_key(*name))
     {
         changes.extend(set_by(to, name, "set", Side::New));
+    }
+    changes
+}
+
+fn revealed_keys(from: &Policy, to: &Policy) -> Vec<Change> {
+    let before: Vec<_> =
+        from.provenance().revealed.iter().map(|it| Segment::new(&it.text)).collect();
+    let before: Vec<_> = before.iter().map(|glob| Term::of(glob, false)).collect();
+    let change = |example, rule, origin: &Origin, side| {
+        let origin = origin.clone();
+        Change { area: "secrets", access: "reveal", example, rule, origin, side }
+    };
+    let mut changes = Vec::new();
+    for written in &to.provenance().revealed {
+        let glob = Segment::new(&written.text);
+        let term = Term::of(&glob, false);
+        if !before.iter().any(|it| it.holds(term)) {
+            let guesses = (0..VARIANTS).map(|variant| term.guess(variant));
+            let example = guesses.flat_map(|name| [name.to_ascii_uppercase(), name]).find(|name| {
+                !name.is_empty() && term.matches(name) && !before.iter().any(|it| it.matches(name))
+            });
+            let rule = format!("reveal {:?}", written.text);
+            changes.push(change(example, rule, &written.origin, Side::New));
+        }
+    }
+    // A dotenv file is denied with or without a policy's own rule, but only that one stops `reveal`.
+    if let Some(key) = to.provenance().revealed.first() {
+        let is_gone = |deny: &&Rule| to.denies().iter().all(|it| it.text != deny.text);
+        for deny in from.denies().iter().filter(|it| it.author == Author::User).filter(is_gone) {
+            let rule = format!("deny {:?}", deny.text);
+            changes.push(change(Some(key.text.clone()), rule, &deny.origin, Side::Old));
+        }
     }
     changes
 }

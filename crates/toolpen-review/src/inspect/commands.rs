@@ -8,6 +8,8 @@ use super::question::FileAccess;
 use toolpen_git::Indexes;
 use toolpen_policy::{
     Access, Author, Policy, Reason, Rule, RuleKind, Target,
+    git::read_small,
+    reveal::Shown,
     skipped::{NOT_SOURCE, is_skipped},
 };
 
@@ -79,13 +81,20 @@ fn restricted(policy: &Policy, rule: &Rule, file: &FileAccess) -> ForCommands {
         return Watched.because("an `except` lifts something in it, so a command can list its names; the rest cannot be read");
     }
     let is_tracked = |path| Indexes::default().tracks_any_of(path);
+    let shown = policy.shown_of(top, || read_small(top));
     match (rule.kind, rule.author) {
+        (_, Author::Blocklist) if shown == Shown::Whole => Enforcement::Allowed.because(
+            "it holds only harmless settings, so commands and the file tools can use it while that lasts",
+        ),
         (RuleKind::Protect, Author::Shipped) if is_tracked(top) => Watched
             .because("git tracks it, so it stays writable for checkouts; a change is reported"),
         (RuleKind::Protect, _) => Enforced.because("it is read-only"),
         (_, Author::Blocklist) if is_tracked(top) => Watched.because(
             "git tracks it, so a command sees git's copy, and none of the changes on the host",
         ),
+        (_, Author::Blocklist) if file.access == Access::Read && shown != Shown::Lines(String::new()) => {
+            Enforced.because("a command reads only the keys that `reveal` names, or npm's harmless settings; a file tool is refused")
+        }
         (_, Author::Blocklist) if file.access == Access::Read && top.is_file() => Enforced.because(
             "a command reads a stand-in of one comment line, where a file tool is refused",
         ),

@@ -133,6 +133,9 @@ fn settings(policy: &Policy) -> Vec<Setting> {
     for template in policy.templates() {
         add("blocklist.templates", template.text(), blocklist.as_ref());
     }
+    for key in &record.revealed {
+        add("filesystem.reveal", &key.text, Some(&key.origin));
+    }
     let network = policy.network();
     add("network.mode", &network.mode().to_string(), network.mode_origin());
     for rule in network.allowed() {

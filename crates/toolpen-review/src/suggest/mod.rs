@@ -110,6 +110,10 @@ fn additions(policy: &Policy, refusal: &Denial) -> Result<Additions, &'static st
     let access = match refusal.access.as_str() {
         "read" => Access::Read,
         "write" => Access::Write,
+        "reveal" => {
+            return Err("it is a key of a masked file; add it to `reveal` if it is no secret");
+        }
+        "run" => return Err("no policy lets a 32-bit program run"),
         "call" => return Err("take the tool out of the `[tools] deny` that names it"),
         _ if policy
             .floor()

@@ -10,7 +10,7 @@ use nix::unistd::geteuid;
 use toolpen_git::Indexes;
 use toolpen_policy::{
     Access, Author, Guarantee, Policy, Reason, Rule, RuleKind, Target, git::read_small,
-    skipped::is_skipped,
+    reveal::Shown, skipped::is_skipped,
 };
 
 /// How the sandbox under test was confined.
@@ -121,6 +121,11 @@ impl<'a> Gaps<'a> {
         match rule.author {
             _ if rule.is_glob() && self.is_skipped(matched, rule) => {
                 Some("it lies in a folder that the scan skips")
+            }
+            Author::Blocklist
+                if self.policy.shown_of(matched, || read_small(matched)) == Shown::Whole =>
+            {
+                Some("it holds only harmless settings")
             }
             Author::Blocklist if self.equals_gits_copy(matched) => {
                 Some("git holds the same content")

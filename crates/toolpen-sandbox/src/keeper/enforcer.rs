@@ -180,7 +180,7 @@ impl<'p> Enforcer<'p> {
                            now may reach a secret or a protected path that has none";
             warnings.push(warning.to_owned());
         }
-        Reply { warnings, masks_are_complete }
+        Reply { warnings, masks_are_complete, hidden_keys: self.secrets.new_hidden_keys() }
     }
 
     /// Tells git, inotify and the profile what has changed.

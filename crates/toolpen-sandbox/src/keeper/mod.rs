@@ -30,7 +30,7 @@ use std::{
     path::{Path, PathBuf},
     process::exit,
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -87,13 +87,19 @@ enum Request {
 struct Reply {
     warnings: Vec<String>,
     masks_are_complete: bool,
+    /// Only if they have changed.
+    hidden_keys: Option<HiddenKeys>,
 }
+
+/// Masked dotenv files, each with the names of its keys that `reveal` could show.
+type HiddenKeys = Vec<(PathBuf, Vec<String>)>;
 
 /// The worker's socket to its keeper.
 pub struct Keeper {
     socket: Mutex<UnixStream>,
     has_fallback_reaper: bool,
     masks_are_complete: AtomicBool,
+    hidden_keys: Mutex<Arc<HiddenKeys>>,
 }
 
 impl Keeper {
@@ -103,6 +109,7 @@ impl Keeper {
             socket: Mutex::new(stream),
             has_fallback_reaper: false,
             masks_are_complete: false.into(),
+            hidden_keys: Mutex::default(),
         })
     }
 
@@ -135,6 +142,11 @@ impl Keeper {
         self.masks_are_complete.load(Ordering::SeqCst)
     }
 
+    /// The masked dotenv files, each with the names of its keys that `reveal` could show.
+    pub fn hidden_keys(&self) -> Arc<HiddenKeys> {
+        Arc::clone(&self.hidden_keys.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     fn request(&self, request: &Request) -> io::Result<Vec<String>> {
         let stream = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
         let answer = frame::write(&*stream, request).and_then(|()| frame::read(&*stream));
@@ -145,7 +157,10 @@ impl Keeper {
                 thread::park();
             }
         }
-        let Reply { warnings, masks_are_complete } = answer?;
+        let Reply { warnings, masks_are_complete, hidden_keys } = answer?;
+        if let Some(keys) = hidden_keys {
+            *self.hidden_keys.lock().unwrap_or_else(PoisonError::into_inner) = keys.into();
+        }
         self.masks_are_complete.store(masks_are_complete, Ordering::SeqCst);
         Ok(warnings)
     }

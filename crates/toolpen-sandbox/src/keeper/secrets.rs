@@ -15,9 +15,13 @@ use toolpen_policy::{
 };
 
 use super::{
-    change_reporter::short_list, classifier::Classifier, listing, masks::Masks, read_only,
+    HiddenKeys, change_reporter::short_list, classifier::Classifier, listing, masks::Masks,
+    read_only,
 };
 use crate::secret_view::{STAND_IN_MARK, SecretView};
+
+/// Those whose keys are told to the worker, so that the message stays small.
+const MAX_DOTENV_FILES: usize = 16;
 
 /// Who may have written a file that has appeared or changed. inotify does not say.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +50,8 @@ struct Secret<'p> {
     /// The file, and git's index and ignore files, as they were before `state` was decided.
     stamp: Option<Stamp>,
     git_state: Option<u64>,
+    /// Its keys that `reveal` could show.
+    hidden_keys: Vec<String>,
 }
 
 pub(super) struct Secrets<'p> {
@@ -60,6 +66,7 @@ pub(super) struct Secrets<'p> {
     pub to_watch: Vec<PathBuf>,
     pub warnings: Vec<String>,
     warned: HashSet<String>,
+    keys_have_changed: bool,
 }
 
 impl<'p> Secrets<'p> {
@@ -73,6 +80,7 @@ impl<'p> Secrets<'p> {
             to_watch: Vec::new(),
             warnings: Vec::new(),
             warned: HashSet::new(),
+            keys_have_changed: false,
         }
     }
 
@@ -108,9 +116,11 @@ impl<'p> Secrets<'p> {
                 State::AgentsOwn { .. } => has_changed(),
                 State::SameAsGit => has_changed() || git_has_changed(),
                 State::Hidden { is_tracked } => {
-                    (is_tracked || is_start_or_end)
-                        && secret.rule.author == Author::Blocklist
-                        && git_has_changed()
+                    // No event tells of a change beneath a mask.
+                    is_start_or_end && self.classifier.policy.may_show_part_of(path)
+                        || (is_tracked || is_start_or_end)
+                            && secret.rule.author == Author::Blocklist
+                            && git_has_changed()
                 }
             }
         };
@@ -128,20 +138,30 @@ impl<'p> Secrets<'p> {
         let (stamp, git_state) = (Stamp::of(&metadata), git_state(path));
         let was_masked = self.masks.as_mut().is_some_and(|masks| masks.has(path));
         let view = self.view(path, rule, was_masked);
-        let mut secret = Secret { rule, state: State::SameAsGit, stamp: Some(stamp), git_state };
+        let mut secret = Secret {
+            rule,
+            state: State::SameAsGit,
+            stamp: Some(stamp),
+            git_state,
+            hidden_keys: Vec::new(),
+        };
         let unchanged = before.as_ref().filter(|before| before.stamp == Some(stamp));
         match unchanged.map(|before| before.state) {
             // A second write within the clock's tick would leave the stamp as it is.
             _ if view == SecretView::Itself => secret.stamp = stamp.if_settled(),
             Some(own @ State::AgentsOwn { .. }) => secret.state = own,
             _ if !was_masked && self.may_be_agents_own(path, rule, writer) => {
-                let state = before.map(|before| before.state);
+                let state = before.as_ref().map(|before| before.state);
                 let is_reported = state == Some(State::AgentsOwn { is_reported: true });
                 secret.state = State::AgentsOwn { is_reported };
             }
             _ => {
                 let is_tracked = !matches!(self.indexes.entry(path), Ok(None));
                 secret.state = State::Hidden { is_tracked };
+                if !is_tracked && metadata.is_file() && view != SecretView::Unreadable {
+                    let read = || read_beneath(path, was_masked);
+                    secret.hidden_keys = self.classifier.policy.keys_to_reveal(path, read);
+                }
                 self.warn_of(path, rule, &view, is_tracked);
                 if !was_masked && metadata.is_file() && metadata.nlink() > 1 {
                     self.warn(
@@ -155,8 +175,20 @@ impl<'p> Secrets<'p> {
             State::Hidden { .. } => self.hide(path, rule, &view, metadata.is_dir())?,
             _ => self.leave_readable(path, was_masked)?,
         }
+        self.keys_have_changed |=
+            secret.hidden_keys != before.map(|it| it.hidden_keys).unwrap_or_default();
         self.known.insert(path.to_owned(), secret);
         Ok(())
+    }
+
+    /// The hidden keys of each dotenv file, if they have changed since this was last asked.
+    pub(super) fn new_hidden_keys(&mut self) -> Option<HiddenKeys> {
+        let files = self
+            .known
+            .iter()
+            .filter(|(path, secret)| !secret.hidden_keys.is_empty() && path.to_str().is_some());
+        let keys = files.map(|(path, it)| (path.clone(), it.hidden_keys.clone()));
+        std::mem::take(&mut self.keys_have_changed).then(|| keys.take(MAX_DOTENV_FILES).collect())
     }
 
     /// Names the files that have been left readable because they came during a call.
@@ -187,7 +219,7 @@ impl<'p> Secrets<'p> {
         if !is_masked {
             return SecretView::of(policy, path, rule, &mut self.indexes);
         }
-        let read = || read_small_from(read_only::open_covered(path, OFlags::RDONLY)?);
+        let read = || read_beneath(path, true);
         SecretView::of_content(policy, path, rule, &mut self.indexes, read)
     }
 
@@ -276,5 +308,14 @@ impl<'p> Secrets<'p> {
         if self.warned.insert(warning.clone()) {
             self.warnings.push(warning);
         }
+    }
+}
+
+/// The real content of the file at `path`.
+fn read_beneath(path: &Path, is_masked: bool) -> io::Result<Vec<u8>> {
+    if is_masked {
+        read_small_from(read_only::open_covered(path, OFlags::RDONLY)?)
+    } else {
+        read_small(path)
     }
 }

@@ -19,13 +19,16 @@ pub(super) enum Symptom {
     ReadOnly,
     Busy,
     NoProgram,
+    /// The shell's word for SIGSYS.
+    ForeignProgram,
     NoSpace,
     NoRoute,
     NoConnection,
 }
 
 /// In lower case. Of several in one line, the first here counts.
-const PHRASES: [(Symptom, &[&str]); 9] = [
+const PHRASES: [(Symptom, &[&str]); 10] = [
+    (Symptom::ForeignProgram, &["bad system call"]),
     (Symptom::ReadOnly, &["read-only file system"]),
     (Symptom::Busy, &["device or resource busy", "resource busy or locked"]),
     (Symptom::Refused, &["permission denied", "operation not permitted"]),
@@ -57,7 +60,7 @@ const PHRASES: [(Symptom, &[&str]); 9] = [
         ],
     ),
     (Symptom::NoConnection, &["failed to connect to", "connect eperm", "connect eacces"]),
-    (Symptom::NoProgram, &[": command not found", ": not found"]),
+    (Symptom::NoProgram, &[": command not found", ": not found", ": required file not found"]),
     (
         Symptom::Vague,
         &["does not exist", "cannot find", "not found", "unable to open", "could not open"],

@@ -29,6 +29,7 @@ pub(super) fn explain_under(
         }
         match complaint.symptom {
             Symptom::NoProgram => found.add(unseen_program(&complaint, attempt.context, &judge)),
+            Symptom::ForeignProgram => found.add(foreign_program(&complaint)),
             Symptom::NoSpace => found.add(full_storage(policy)),
             Symptom::NoRoute | Symptom::NoConnection => {
                 found.add(network::failure(&complaint, attempt, policy, missing));
@@ -76,25 +77,32 @@ impl Denials {
     }
 }
 
-/// The folders on `PATH` that the sandbox leaves out. Whether the program is in one is not known.
+/// A program that a command can find, but whose link or interpreter leads out of the grants. One in
+/// an ungranted folder of `PATH` is the host's to find.
 fn unseen_program(complaint: &Complaint, context: &Context, judge: &Judge) -> Vec<Denial> {
-    let name = complaint.before.trim_end_matches([':', ' ']).rsplit(": ").next().unwrap_or("");
+    let before = complaint.before.trim_end_matches(": cannot execute").trim_end_matches([':', ' ']);
+    let name = before.rsplit(": ").next().unwrap_or("");
     if name.is_empty() || name.contains(' ') {
         return Vec::new();
     }
-    if name.contains('/') {
-        return judge.complaint(&context.cwd.join(name), Symptom::Missing, false);
-    }
-    std::env::split_paths(context.var("PATH").unwrap_or_default())
-        .take(64)
-        .filter(|folder| folder.is_absolute())
-        .flat_map(|folder| judge.complaint(&folder, Symptom::Missing, false))
-        .map(|denial| Denial {
-            remedy: format!("{name:?} may be in this folder of PATH; {}", denial.remedy),
-            ..denial
-        })
-        .take(3)
-        .collect()
+    let on_path = std::env::split_paths(context.var("PATH").unwrap_or_default()).take(64);
+    let mut on_path = on_path.map(|folder| context.cwd.join(folder).join(name));
+    let program = match name.contains('/') {
+        true => Some(context.cwd.join(name)),
+        false => on_path.find(|program| judge.link_at(program).is_some()),
+    };
+    let Some(program) = program else { return Vec::new() };
+    let missing = judge.interpreter(&program).unwrap_or(program);
+    judge.complaint(&missing, Symptom::Missing, false)
+}
+
+/// bash ends the line with the command, and starts it with the process id.
+fn foreign_program(complaint: &Complaint) -> Option<Denial> {
+    let mut words =
+        complaint.after.trim_start().trim_start_matches("(core dumped)").split_whitespace();
+    let is_from_a_shell = complaint.before.trim_end().ends_with(|it: char| it.is_ascii_digit())
+        || complaint.before.is_empty() && words.clone().next().is_none();
+    is_from_a_shell.then(|| toolpen_sandbox::foreign_program(words.next().unwrap_or("a program")))
 }
 
 fn full_storage(policy: &Policy) -> Option<Denial> {

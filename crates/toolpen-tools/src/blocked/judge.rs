@@ -3,14 +3,15 @@
 use std::{
     cell::OnceCell,
     fs,
-    io::ErrorKind,
+    io::{ErrorKind, Read},
     os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
 
 use toolpen_policy::{Access, Denial, Guarantee, Policy, Reason, RuleKind, Target};
 
-use super::complaints::Symptom;
+use super::{complaints::Symptom, stores};
+use crate::files::open_for_read;
 
 /// Entries in one result's `blocked`.
 pub(super) const MAX_DENIALS: usize = 5;
@@ -104,13 +105,21 @@ impl<'a> Judge<'a> {
         let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
         let masks = (*self.mask_device.get_or_init(|| device(MASK_STORE.as_ref())))?;
         let path = (device(path)? == masks).then(|| self.resolve(path))?;
+        // More than the stand-in's own line is what the policy means to show.
+        let shows_a_part = || fs::read_to_string(&path).is_ok_and(|it| it.lines().count() > 1);
+        if !writes && self.policy.may_show_part_of(&path) && shows_a_part() {
+            return None;
+        }
         let access = if writes { Access::Write } else { Access::Read };
         self.check(access, &path).filter(|_| self.is_denied(&path) && self.is_in_a_grant(&path))
     }
 
-    /// The refusal, with a remedy that a sandbox can follow: a protected folder is lifted whole.
+    /// The refusal, with a remedy that a sandbox can follow: a store is granted whole, and a
+    /// protected folder is lifted whole.
     pub(super) fn check(&self, access: Access, path: &Path) -> Option<Denial> {
-        let mut denial = self.policy.check(access, self.target(path)).err()?;
+        let mut refusal = self.policy.refusal(access, self.target(path))?;
+        stores::widen(self.policy, &mut refusal, self.in_private_root);
+        let mut denial = self.policy.put_in_words(refusal);
         let is_protected = |folder: &&Path| {
             let reason = self.policy.decide(access, Target::folder(folder)).reason;
             matches!(reason, Reason::Restricted(rule) if rule.kind == RuleKind::Protect)
@@ -164,7 +173,15 @@ impl<'a> Judge<'a> {
         }
     }
 
-    fn link_at(&self, path: &Path) -> Option<PathBuf> {
+    /// What the `#!` line of a script that a command can read names.
+    pub(super) fn interpreter(&self, script: &Path) -> Option<PathBuf> {
+        let mut head = [0; 256];
+        let length = open_for_read(self.policy, script).ok()?.into_file().read(&mut head).ok()?;
+        let line = String::from_utf8_lossy(head[..length].strip_prefix(b"#!")?);
+        line.split_whitespace().next().filter(|it| it.starts_with('/')).map(PathBuf::from)
+    }
+
+    pub(super) fn link_at(&self, path: &Path) -> Option<PathBuf> {
         let mut to_grants = self.policy.grants().iter().flat_map(|grant| &grant.links);
         if let Some(link) = to_grants.find(|link| link.path == path) {
             return Some(link.target.clone());

@@ -7,11 +7,12 @@ mod attempt;
 mod background;
 mod complaints;
 mod from_output;
+mod hidden_keys;
 mod judge;
-mod leftovers;
 mod names;
 mod network;
 mod program;
+mod stores;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +20,7 @@ use toolpen_policy::Denial;
 
 use self::from_output::explain_under;
 pub use self::program::{explain_program, paths_of_program};
-pub(crate) use self::{attempt::Attempt, background::JobExplainer, leftovers::Leftovers};
+pub(crate) use self::{attempt::Attempt, background::JobExplainer, hidden_keys::offer_reveal};
 use crate::session_state::SessionState;
 
 /// The result's `blocked`.

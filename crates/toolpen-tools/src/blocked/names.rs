@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Attempt, complaints::Complaint};
+use super::{attempt::Attempt, complaints::Complaint};
 
 /// Each opening quote, with what may close it.
 const QUOTES: [(char, &[char]); 4] =

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use toolpen_policy::{Denial, Guarantee, NetworkMode, Policy};
 
 use super::{
-    Attempt,
+    attempt::Attempt,
     complaints::{Complaint, Symptom},
     judge::{SEE_DOCTOR, without},
 };

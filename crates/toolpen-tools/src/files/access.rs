@@ -20,6 +20,7 @@ use rustix::{
 };
 use toolpen_policy::{Access, Denial, Policy, Reason, Target, name_as_asked, resolve};
 
+use super::npmrc;
 use crate::outcome::Failure;
 
 /// Why a file was not opened.
@@ -94,11 +95,19 @@ impl ReadableFile {
 /// Opens the absolute `path`, if the policy allows both its name and the file that it leads to.
 pub(crate) fn open_for_read(policy: &Policy, path: &Path) -> Result<ReadableFile, AccessError> {
     let found = locate(policy, Access::Read, path)?;
-    found.check(policy, Access::Read, path).map_err(AccessError::Denied)?;
-    require_regular(&found.handle, &found.metadata, &found.real_path)?;
-    // A few regular files, such as /proc/kmsg, would otherwise wait for content forever.
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK;
-    let file = open_with(&handle_path(&found.handle), flags, ResolveFlags::empty())?;
+    let open = || -> Result<File, AccessError> {
+        require_regular(&found.handle, &found.metadata, &found.real_path)?;
+        // A few regular files, such as /proc/kmsg, would otherwise wait for content forever.
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK;
+        Ok(open_with(&handle_path(&found.handle), flags, ResolveFlags::empty())?)
+    };
+    let file = match found.check(policy, Access::Read, path) {
+        Ok(()) => open()?,
+        Err(denial) => npmrc::may_pass(policy, Access::Read, path, &found.real_path)
+            .then(|| npmrc::harmless_copy(&open().ok()?))
+            .flatten()
+            .ok_or(AccessError::Denied(denial))?,
+    };
     Ok(ReadableFile { file, real_path: found.real_path, metadata: found.metadata })
 }
 
@@ -132,8 +141,13 @@ pub(crate) fn locate(policy: &Policy, access: Access, path: &Path) -> Result<Loc
     };
     // In the sandbox, a refused path looks missing or unreadable.
     find().map_err(|cause| {
-        check_both(policy, access, path, &resolve(path), false)
-            .map_or_else(AccessError::Denied, |()| cause)
+        let real_path = resolve(path);
+        match check_both(policy, access, path, &real_path, false) {
+            Err(denial) if !npmrc::may_pass(policy, access, path, &real_path) => {
+                AccessError::Denied(denial)
+            }
+            _ => cause,
+        }
     })
 }
 

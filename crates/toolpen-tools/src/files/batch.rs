@@ -6,14 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toolpen_policy::{Access, resolve};
+use toolpen_policy::{Access, resolve, reveal::is_harmless_npmrc};
 
 use super::{
     AccessError, Edit, MAX_EDIT_BYTES,
     access::{check_both, is_same_file},
     edit::{judge, names_a_folder},
     journal::Journal,
-    stat_walked,
+    npmrc, stat_walked,
 };
 use crate::{call::Call, outcome::Failure};
 
@@ -172,6 +172,9 @@ impl<'a> Batch<'a> {
     pub(crate) fn commit(&self) -> Result<(), Failure> {
         if self.moves.is_empty() && self.writes().next().is_none() {
             return Err(Failure::new("the patch changes nothing; send lines that differ"));
+        }
+        for (path, _, new) in self.writes() {
+            npmrc::check_write(&self.call.session.policy, path, || is_harmless_npmrc(new))?;
         }
         let edited = self.nodes.iter().filter(|node| node.new.is_some());
         let held = edited.filter_map(|node| node.edit.as_ref());

@@ -9,14 +9,14 @@ use std::{
 };
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, accessat, openat};
-use toolpen_policy::{Access, Policy, Target, resolve};
+use toolpen_policy::{Access, Policy, Target, resolve, reveal::is_harmless_npmrc};
 
 use super::{
     AccessError, Content,
     access::{check_both, handle_path, is_same_file, locate, open_folder, require_regular},
     history::Knowledge,
     locks::{Locked, PathLock},
-    replace, stat_walked,
+    npmrc, replace, stat_walked,
 };
 use crate::call::Call;
 
@@ -42,7 +42,14 @@ impl<'a> Edit<'a> {
     pub(super) fn hold(call: &'a Call<'a>, real_path: PathBuf) -> Result<Self, AccessError> {
         // From here on no link is followed, so what is written is what was judged.
         let path_lock = call.session.files.editing.lock(&real_path);
-        let existing = lock_current(call, &real_path)?;
+        let existing = lock_current(call, &real_path);
+        let is_harmless = || {
+            let is_so = |Locked(file): &Locked| npmrc::harmless_content(file).is_some();
+            existing.as_ref().is_ok_and(|it| it.as_ref().is_none_or(is_so))
+        };
+        npmrc::check_write(&call.session.policy, &real_path, is_harmless)
+            .map_err(AccessError::Denied)?;
+        let existing = existing?;
         Ok(Self { call, real_path, existing, _path_lock: path_lock })
     }
 
@@ -74,6 +81,9 @@ impl<'a> Edit<'a> {
         if self.call.cancel.is_requested() {
             return Err(io::Error::other("the call was cancelled").into());
         }
+        let is_harmless = || matches!(content, Content::Bytes(bytes) if is_harmless_npmrc(bytes));
+        npmrc::check_write(&self.call.session.policy, &self.real_path, is_harmless)
+            .map_err(AccessError::Denied)?;
         let (parent, name) = split(&self.real_path)?;
         let (before, mut made) = (self.knowledge(), Vec::new());
         let folder = make_folder(&self.call.session.policy, parent, &mut made)?;
@@ -112,9 +122,20 @@ impl<'a> Edit<'a> {
 
 /// The real path of the file that `path` leads to, or would, if the policy allows writing it.
 pub(super) fn judge(policy: &Policy, path: &Path) -> Result<PathBuf, AccessError> {
+    // The content of an `.npmrc` is judged once the file is held.
+    let check = |real_path: &Path, is_folder| match check_both(
+        policy,
+        Access::Write,
+        path,
+        real_path,
+        is_folder,
+    ) {
+        Err(_) if npmrc::may_pass(policy, Access::Write, path, real_path) => Ok(()),
+        checked => checked.map_err(AccessError::Denied),
+    };
     Ok(match locate(policy, Access::Write, path) {
         Ok(found) => {
-            found.check(policy, Access::Write, path).map_err(AccessError::Denied)?;
+            check(&found.real_path, found.metadata.is_dir())?;
             if found.metadata.is_dir() {
                 return Err(AccessError::Folder);
             }
@@ -123,8 +144,7 @@ pub(super) fn judge(policy: &Policy, path: &Path) -> Result<PathBuf, AccessError
         Err(AccessError::NotFound) if names_a_folder(path) => return Err(AccessError::Folder),
         Err(AccessError::NotFound) => {
             let real_path = resolve(path);
-            check_both(policy, Access::Write, path, &real_path, false)
-                .map_err(AccessError::Denied)?;
+            check(&real_path, false)?;
             real_path
         }
         Err(other) => return Err(other),

@@ -15,6 +15,7 @@ mod lines;
 mod lint;
 mod locks;
 mod near_names;
+mod npmrc;
 mod replace;
 mod state;
 

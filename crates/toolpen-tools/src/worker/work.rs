@@ -14,11 +14,12 @@ use toolpen_sandbox::{Keeper, Watchdog};
 
 use crate::{
     PolicyFiles,
-    blocked::Leftovers,
+    blocked::offer_reveal,
     call::{Call, DeferredTask},
     cancel::Cancel,
     catalog,
     host::Host,
+    leftovers::Leftovers,
     outcome::Failure,
     probe, references,
     session_state::SessionState,
@@ -44,7 +45,8 @@ impl Worker {
             Job::Tool { name, arguments } => match catalog::find(&name) {
                 Some(tool) if tool.runs_programs => {
                     let run = || self.limited(|| (tool.run)(arguments, &call));
-                    let outcome = self.guarded(&mut reports, run);
+                    let mut outcome = self.guarded(&mut reports, run);
+                    offer_reveal(&mut outcome.0, &self.keeper.hidden_keys(), &self.session.policy);
                     self.leftovers.warn(&call);
                     outcome
                 }

@@ -1,10 +1,8 @@
 //! Answers one client's MCP requests from the server's sessions.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -27,7 +25,7 @@ use super::{
     pool::{InUse, PooledSession, SessionChoice, SessionPool},
     prompts,
     tools::{CLOSE, HANDLE, OPEN, Style},
-    waiting::{attend, forward_notices},
+    waiting::{Level, attend, forward_notices},
 };
 
 const CONTEXT_URI: &str = "toolpen://context";
@@ -47,18 +45,18 @@ pub(super) struct Server {
     style: Style,
     /// The session that a handshake over HTTP has opened. It ends with this client.
     own: OnceLock<Arc<PooledSession>>,
-    /// The client has asked for a log level above that of notices.
-    is_quiet: Arc<AtomicBool>,
+    /// The log level that the client has asked for.
+    least_level: Arc<Mutex<Level>>,
 }
 
 impl Server {
     pub(super) fn new(pool: Arc<SessionPool>, args: &McpArgs) -> Self {
-        Self { pool, style: Style::new(args), own: OnceLock::new(), is_quiet: Arc::default() }
+        Self { pool, style: Style::new(args), own: OnceLock::new(), least_level: Arc::default() }
     }
 
     pub(super) fn for_another_client(&self) -> Self {
         let (pool, style) = (Arc::clone(&self.pool), self.style);
-        Self { pool, style, own: OnceLock::new(), is_quiet: Arc::default() }
+        Self { pool, style, own: OnceLock::new(), least_level: Arc::default() }
     }
 
     /// A header or `_meta` comes from the client itself, and so beats what its model has written.
@@ -145,7 +143,7 @@ impl ServerHandler for Server {
         result.instructions =
             Some(pooled.session.context().text.clone()).filter(|it| !it.is_empty());
         context.peer.set_peer_info(request);
-        tokio::spawn(forward_notices(pooled, context.peer, Arc::clone(&self.is_quiet)));
+        tokio::spawn(forward_notices(pooled, context.peer, Arc::clone(&self.least_level)));
         Ok(result)
     }
 
@@ -247,8 +245,12 @@ impl ServerHandler for Server {
         request: rmcp::model::SetLevelRequestParams,
         _: Context,
     ) -> Result<(), ErrorData> {
-        use rmcp::model::LoggingLevel::{Debug, Info, Notice};
-        self.is_quiet.store(!matches!(request.level, Debug | Info | Notice), Ordering::Relaxed);
+        use rmcp::model::LoggingLevel::{Debug, Info, Notice, Warning};
+        *self.least_level.lock() = match request.level {
+            Debug | Info | Notice => Level::Notice,
+            Warning => Level::Warning,
+            _ => Level::Error,
+        };
         Ok(())
     }
 

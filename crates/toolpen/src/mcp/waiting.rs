@@ -1,18 +1,13 @@
 //! What passes between a client and the server while one waits: progress, cancellation and notices.
 
-use std::{
-    future::pending,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{future::pending, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use rmcp::{
     ErrorData, Peer, RoleServer,
     model::{CustomNotification, ProgressNotificationParam},
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -21,15 +16,35 @@ use super::{pool::PooledSession, server::Context};
 /// Well inside the 60 s after which many clients give up on a silent call.
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
-/// The next result carries each notice too, so a client that does not listen loses nothing.
+/// The log levels that the server uses, from the least severe.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Level {
+    /// News of a background job.
+    #[default]
+    Notice,
+    /// What the user should review.
+    Warning,
+    Error,
+}
+
+/// The next result carries each message too, so a client that does not listen loses nothing.
 pub(super) async fn forward_notices(
     pooled: Arc<PooledSession>,
     client: Peer<RoleServer>,
-    is_quiet: Arc<AtomicBool>,
+    least_level: Arc<Mutex<Level>>,
 ) {
-    while let Some(notice) = pooled.session.next_notice().await {
-        if !is_quiet.load(Ordering::Relaxed) {
-            let message = json!({ "level": "notice", "logger": "toolpen", "data": notice });
+    loop {
+        let (level, data) = tokio::select! {
+            biased;
+            Some(text) = pooled.session.next_report() => (Level::Warning, json!({ "text": text })),
+            notice = pooled.session.next_notice() => match notice {
+                Some(notice) => (Level::Notice, json!(notice)),
+                None => return,
+            },
+        };
+        if level >= *least_level.lock() {
+            let message = json!({ "level": level, "logger": "toolpen", "data": data });
             let notification = CustomNotification::new("notifications/message", Some(message));
             if client.send_notification(notification.into()).await.is_err() {
                 return;

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
+use toolpen_policy::reveal::npmrc;
 
 use super::certificates;
 
@@ -60,6 +61,7 @@ pub(super) fn npm(text: &str, keep: Keep) -> Result<String, String> {
         let (key, value) = (unquote(key), unquote(value));
         let value = match key.as_str() {
             "ca" | "ca[]" => Some(certificates::blocks(&value)).filter(|it| !it.is_empty()),
+            key if npmrc::is_harmless(key, &value) => Some(value),
             _ => keep(&key, &value),
         };
         Some(format!("{key}={}\n", Value::from(value?)))

@@ -26,6 +26,7 @@ use toolpen_sandbox::InjectedFiles;
 use toolpen_tools::Setup;
 
 use self::keys::Kind;
+pub(crate) use self::reach::is_writable;
 
 /// Adds them to `setup`. What has to be left out is said on standard error.
 pub(crate) fn carry(setup: &mut Setup) {

@@ -32,7 +32,7 @@ pub(super) fn read(policy: &Policy, path: &Path) -> io::Result<String> {
 }
 
 /// Whether any step of `path` lies in a write grant. Protects do not count: not every host has them.
-pub(super) fn is_writable(policy: &Policy, path: &Path) -> bool {
+pub(crate) fn is_writable(policy: &Policy, path: &Path) -> bool {
     meets_a_write_grant(policy, path, &mut { MAX_LINKS })
 }
 

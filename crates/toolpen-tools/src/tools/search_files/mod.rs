@@ -69,6 +69,8 @@ impl Search<'_> {
             Err(denial) if root.metadata.is_dir() && policy.may_allow_beneath(&root.real_path) => {
                 Some(denial)
             }
+            // A file is judged as it is opened, below.
+            Err(_) if !root.metadata.is_dir() => None,
             checked => checked.map(|()| None)?,
         };
         if !root.metadata.is_dir() {

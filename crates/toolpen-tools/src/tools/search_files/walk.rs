@@ -158,7 +158,9 @@ impl<'a> Walk<'a> {
         }
         let is_allowed = (around.is_some_and(|folder| folder.is_allowed)
             && !policy.may_restrict_name(entry.file_name()))
-            || policy.decide(Access::Read, Target::file(path)).is_allowed();
+            || policy.decide(Access::Read, Target::file(path)).is_allowed()
+            || (policy.depends_on_content(Access::Read, path)
+                && crate::files::open_for_read(policy, path).is_ok());
         if !is_allowed {
             self.denied.fetch_add(1, Relaxed);
         } else if !self.met_an_allowed_file() {
