@@ -40,11 +40,12 @@ pub(crate) async fn join(client: TcpStream, route: Route, to: Endpoint, dialer: 
 }
 
 /// Joins each connection to `outside` with one to `port` in the sandbox. `socket_inside` makes a
-/// socket there, of an address's family.
+/// socket there, of an address's family. `servers` are the sandbox's addresses, if not the usual ones.
 pub async fn publish<F>(
     outside: TcpListener,
     port: u16,
     dialer: Arc<Dialer>,
+    servers: Option<[IpAddr; 2]>,
     socket_inside: impl Fn(IpAddr) -> F + Clone + Send + 'static,
 ) where
     F: Future<Output = io::Result<TcpSocket>> + Send,
@@ -56,7 +57,7 @@ pub async fn publish<F>(
         };
         tokio::spawn(async move {
             // A server on "localhost" may have taken either family.
-            for address in LOOPBACKS {
+            for address in servers.unwrap_or(LOOPBACKS) {
                 let Ok(socket) = socket_inside(address).await else { continue };
                 let Ok(server) = socket.connect(SocketAddr::new(address, port)).await else {
                     continue;

@@ -138,7 +138,8 @@ impl Policy {
 
     fn is_private_tmp(&self, path: &Path) -> bool {
         if let Some(tmp) = &self.tmp_on_the_host {
-            return path.starts_with(tmp);
+            return path.starts_with(tmp)
+                || self.is_own_temporary.is_some_and(|is_own| is_own(path));
         }
         let tmp = Path::new("/tmp");
         let Ok(inside) = path.strip_prefix(tmp) else { return false };

@@ -50,6 +50,9 @@ pub struct Policy {
     pub(crate) unconfined: bool,
     /// What stands in for the private `/tmp` where there are no namespaces.
     pub(crate) tmp_on_the_host: Option<PathBuf>,
+    /// Tells which other temporary files there are the session's own.
+    #[serde(skip)]
+    pub(crate) is_own_temporary: Option<fn(&Path) -> bool>,
 }
 
 impl Policy {
@@ -123,6 +126,11 @@ impl Policy {
             cache.kind = RuleKind::Read;
         }
         Self { tmp_on_the_host: Some(tmp), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn with_own_temporaries(self, is_own: fn(&Path) -> bool) -> Self {
+        Self { is_own_temporary: Some(is_own), ..self }
     }
 
     /// The policy less `[network] publish`.

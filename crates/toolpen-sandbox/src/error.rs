@@ -34,6 +34,8 @@ pub enum Step {
     Seccomp,
     /// The mounts over secrets and protected paths.
     Masks,
+    /// The broker, which judges a command's system calls where mounts cannot serve.
+    Broker,
 }
 
 impl Step {
@@ -81,6 +83,10 @@ impl Step {
             Self::Landlock => "set TOOLPEN_LANDLOCK_ABI to a lower ABI, or to 0 to do without",
             Self::Seccomp => "this needs a kernel built with CONFIG_SECCOMP_FILTER",
             Self::Masks => "check that path, or deny a folder above it",
+            Self::Broker => {
+                "allow user namespaces; or use Linux 5.19 or later, with Yama's ptrace_scope below \
+                 2, outside any program that holds the seccomp listener"
+            }
         }
     }
 }
@@ -98,6 +104,7 @@ impl fmt::Display for Step {
             Self::Landlock => "Landlock",
             Self::Seccomp => "seccomp",
             Self::Masks => "masks over secrets",
+            Self::Broker => "broker",
         })
     }
 }

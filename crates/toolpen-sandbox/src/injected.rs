@@ -10,7 +10,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use toolpen_policy::resolve;
 
-use crate::root::{Layout, Node};
+use crate::{
+    Mechanism, broker,
+    root::{Layout, Node},
+};
 
 /// What the host hands to a new sandbox.
 #[derive(Default, Deserialize, Serialize)]
@@ -19,7 +22,7 @@ pub struct InjectedFiles {
     pub files: Vec<InjectedFile>,
     /// Variables that name them.
     pub variables: Vec<(String, String)>,
-    /// More of them, for a host without namespaces.
+    /// More of them, for a host with neither namespaces nor a broker.
     pub variables_in_place: Vec<(String, String)>,
     /// Git settings that name them.
     pub git: Vec<(String, String)>,
@@ -44,24 +47,28 @@ impl InjectedFiles {
     /// Stands, in any text or value, for a folder whose path is known only once the sandbox is up.
     pub const FOLDER: &str = "@TOOLPEN_SETTINGS@";
 
-    /// Writes the files, and returns their variables. `mounts` is `None` without namespaces.
+    /// Writes the files, and returns their variables.
     pub(crate) fn install(
         &self,
-        mounts: Option<&Layout>,
+        mechanism: Mechanism,
+        layout: &Layout,
         scratch: &Path,
     ) -> io::Result<Vec<(OsString, OsString)>> {
         let folder = scratch.join("settings");
         let fill = |text: &str| text.replace(Self::FOLDER, &folder.to_string_lossy());
-        let is_private = |path: &PathBuf| {
-            mounts.is_some_and(|it| matches!(it.mount_of(path).1, Node::Private { .. }))
+        // Where a file must be written for commands to find it at `place`.
+        let in_private_storage = |place: &Path| match (layout.mount_of(place).1, mechanism) {
+            (Node::Private { .. }, Mechanism::Mounts) => Some(place.to_owned()),
+            (Node::Private { .. }, Mechanism::Broker) => broker::mirrored_path(place),
+            _ => None,
         };
-        let in_place = self.variables_in_place.iter().filter(|_| mounts.is_none());
+        let in_place = self.variables_in_place.iter().filter(|_| mechanism == Mechanism::Landlock);
         let named = self.variables.iter().chain(in_place);
         let mut variables: Vec<(OsString, OsString)> =
             named.map(|(name, value)| (name.into(), fill(value).into())).collect();
         for file in &self.files {
             let (text, mut path) = (fill(&file.text), folder.join(&file.name));
-            match file.place.as_deref().map(resolve).filter(is_private) {
+            match file.place.as_deref().and_then(|place| in_private_storage(&resolve(place))) {
                 Some(place) if create(&place, &text).is_ok() => path = place,
                 _ => {
                     create(&path, &text)?;

@@ -8,6 +8,7 @@ use std::{
         unix::net::UnixStream,
     },
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use nix::{
@@ -17,10 +18,12 @@ use nix::{
     },
     unistd::{ForkResult, chdir, geteuid, setsid, ttyname},
 };
-use toolpen_policy::{Guarantee, Policy};
+use toolpen_policy::{Guarantee, NetworkMode, Policy};
 
 use crate::{
-    Findings, InjectedFiles, Keeper, Mechanism, SetupError, Step, confine,
+    Findings, InjectedFiles, Keeper, Mechanism, SetupError, Step,
+    broker::{self, TemporaryJournal},
+    confine,
     error::During,
     gate,
     keeper::{self, KeeperConfig, MaskFiles},
@@ -44,6 +47,8 @@ pub struct Spec<'a> {
     pub findings: &'a Findings,
     /// The proxy's port on the loopback, if there is a proxy.
     pub proxy_port: Option<u16>,
+    /// For the broker: each port of `host_ports`, with the host's port of its relay.
+    pub relays: &'a [(u16, u16)],
     /// The files that the sandbox starts with.
     pub injected: &'a InjectedFiles,
 }
@@ -87,6 +92,9 @@ pub fn launch(
     let has_mounts = spec.mechanism() == Some(Mechanism::Mounts);
     let (to_worker, to_keeper) = prepare_process(foreground).during(Step::Processes)?;
     let sandbox = spec.confined.then(|| Sandbox::prepare(spec)).transpose()?;
+    let brokered = sandbox.as_ref().filter(|_| spec.mechanism() == Some(Mechanism::Broker));
+    let journal = brokered.map(|sandbox| TemporaryJournal::create(&sandbox.layout).map(Arc::new));
+    let journal = journal.transpose().during(Step::Broker)?;
 
     if let ForkResult::Parent { child } = sys::fork_alone().during(Step::Processes)? {
         drop(to_keeper);
@@ -95,6 +103,7 @@ pub fn launch(
             policy,
             layout,
             mask_files: mounts.map(|(_, mask_files)| mask_files),
+            temporary: journal,
             is_one_program: foreground,
             gate,
         });
@@ -112,18 +121,22 @@ pub fn launch(
     let scratch = make_scratch(has_mounts).during(Step::Processes)?;
     let mut keeper = Keeper::greet(to_keeper, &scratch).during(Step::Processes)?;
     let mut variables = Vec::new();
-    if let Some(layout) = &layout {
+    if let Some(layout) = layout {
+        if findings.mechanism() != Mechanism::Landlock {
+            broker::install(spec, layout.clone(), &scratch, journal.clone())
+                .during(Step::Broker)?;
+        }
         variables = sandbox_variables(spec, &scratch).during(Step::Processes)?;
-        confine::give_up_rights(spec, layout, &scratch)?;
-        let mounts = has_mounts.then_some(layout);
-        variables.extend(spec.injected.install(mounts, &scratch).during(Step::Processes)?);
+        confine::give_up_rights(spec, &layout, &scratch)?;
+        let installed = spec.injected.install(findings.mechanism(), &layout, &scratch);
+        variables.extend(installed.during(Step::Processes)?);
     }
     keeper.wait_for_release().during(Step::Processes)?;
     if !foreground {
         // Each command has a supervisor to report its status, so nothing else needs waiting for.
         sys::reap_automatically(true).during(Step::Processes)?;
         if !has_mounts {
-            keeper.start_fallback_reaper(&scratch).during(Step::Processes)?;
+            keeper.start_fallback_reaper(&scratch, journal).during(Step::Processes)?;
         }
         SigSet::empty().thread_set_mask().during(Step::Processes)?;
     }
@@ -143,7 +156,9 @@ impl Sandbox {
     fn prepare(spec: Spec) -> Result<Self, SetupError> {
         let Spec { policy, state, foreground, findings, .. } = spec;
         let terminal = foreground.then(own_terminal).flatten();
-        if let Some(no_namespaces) = &findings.no_namespaces {
+        if findings.mechanism() == Mechanism::Broker {
+            return Ok(Self { layout: Layout::plan(policy, state, terminal)?, mounts: None });
+        } else if let Some(no_namespaces) = &findings.no_namespaces {
             let in_place = policy.clone().without_namespaces(std::env::temp_dir());
             let layout = Layout::plan(&in_place, state, terminal)?;
             confine::check_restrictions(policy, &layout, no_namespaces)?;
@@ -195,16 +210,24 @@ fn make_scratch(has_own_tmp: bool) -> io::Result<PathBuf> {
 
 fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, OsString)>> {
     let mut variables: Vec<(&str, OsString)> = Vec::new();
-    if spec.findings.mechanism() == Mechanism::Landlock {
-        // Neither /tmp nor home can be replaced, so programs are pointed away from them.
-        let (tmp, cache) = (scratch.join("tmp"), scratch.join("cache"));
-        fs::create_dir(&tmp).and_then(|()| fs::create_dir(&cache))?;
-        variables.extend([
-            ("TMPDIR", tmp.into()),
-            ("npm_config_cache", cache.join("npm").into()),
-            ("PIP_CACHE_DIR", cache.join("pip").into()),
-            ("XDG_CACHE_HOME", cache.into()),
-        ]);
+    if spec.findings.mechanism() != Mechanism::Mounts {
+        // The host's /tmp may already have the names that programs take there.
+        fs::create_dir(scratch.join("tmp"))?;
+        variables.push(("TMPDIR", scratch.join("tmp").into()));
+    }
+    match spec.findings.mechanism() {
+        Mechanism::Mounts => {}
+        Mechanism::Broker => variables.extend(mirrored_stores(spec.policy)),
+        Mechanism::Landlock => {
+            // Home cannot be replaced, so programs are pointed away from it.
+            let cache = scratch.join("cache");
+            fs::create_dir(&cache)?;
+            variables.extend([
+                ("npm_config_cache", cache.join("npm").into()),
+                ("PIP_CACHE_DIR", cache.join("pip").into()),
+                ("XDG_CACHE_HOME", cache.into()),
+            ]);
+        }
     }
     if geteuid().is_root() {
         // As root, tar gives files to the owners in the archive, and a sandbox has only one user.
@@ -212,8 +235,20 @@ fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, Os
     }
     let own_folder = match spec.findings.mechanism() {
         Mechanism::Mounts => Path::new(keeper::OWN_FOLDER),
-        Mechanism::Landlock => scratch,
+        _ => scratch,
     };
     let git = keeper::git_variables(own_folder, spec.injected.git.len());
     Ok(variables.into_iter().map(|(name, value)| (name.into(), value)).chain(git).collect())
+}
+
+/// Points toolchains at the real paths of the caches' private copies, from which programs can be run.
+fn mirrored_stores(policy: &Policy) -> impl Iterator<Item = (&'static str, OsString)> {
+    // Cargo builds every crate anew when their path changes, so it moves only if it can download.
+    let can_download = policy.network().mode() != NetworkMode::None;
+    let stores = policy.store_variables().into_iter();
+    stores.filter(move |store| can_download || store.name != "CARGO_HOME").filter_map(|store| {
+        let mut value = OsString::from(store.prefix);
+        value.push(broker::mirrored_path(&store.folder)?);
+        Some((store.name, value))
+    })
 }

@@ -8,6 +8,7 @@
 //! This is the only crate of toolpen with `unsafe` code.
 #![allow(unsafe_code)]
 
+pub mod broker;
 pub mod process;
 
 mod cache_folder;

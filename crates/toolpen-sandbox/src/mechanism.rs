@@ -8,6 +8,8 @@ use serde::Serialize;
 pub enum Mechanism {
     /// Namespaces: a root that holds only the grants, with Landlock and seccomp behind it.
     Mounts,
+    /// The host's own paths: the broker judges each call, with Landlock and seccomp behind it.
+    Broker,
     /// Landlock and seccomp alone, on the host's own paths.
     Landlock,
 }

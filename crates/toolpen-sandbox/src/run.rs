@@ -30,7 +30,14 @@ use rustix::process::{WaitOptions, wait};
 use serde::{Deserialize, Serialize};
 use toolpen_policy::{Access, Denial, Guarantee, Policy, Target, resolve, text};
 
-use crate::{Findings, SetupError, Spec, Step, error::During, frame, keeper::FAILED, launch, sys};
+use crate::{
+    Findings, SetupError, Spec, Step,
+    broker::{Handover, Refusals},
+    error::During,
+    frame,
+    keeper::FAILED,
+    launch, sys,
+};
 
 const PASSED_ON: [Signal; 12] = [
     Signal::SIGHUP,
@@ -67,9 +74,12 @@ pub struct Program<'a> {
     pub env: Vec<(OsString, OsString)>,
     /// Called in the sandbox once it has ended, for the paths that it may have used.
     pub paths: fn(&Program) -> Vec<String>,
-    /// Called in the sandbox once it has exited, with whether it failed and the missing guarantees.
-    pub explain: fn(&Program, bool, &Policy, &[Guarantee]) -> Vec<Denial>,
+    /// Called in the sandbox once it has exited, for what the policy stopped.
+    pub explain: Explain,
 }
+
+/// Takes whether the program failed, what the broker refused it, and the missing guarantees.
+type Explain = fn(&Program, bool, Option<Refusals>, &Policy, &[Guarantee]) -> Vec<Denial>;
 
 /// How a program ended.
 #[derive(Default, Deserialize, Serialize)]
@@ -214,8 +224,12 @@ fn supervise(
     let mut command = Command::new(name);
     command.args(arguments).current_dir(program.cwd).env_clear().env("PWD", program.cwd);
     command.envs(inside.variables).envs(program.env.iter().cloned());
-    sys::unblock_signals_on_exec(&mut command);
-    match command.spawn() {
+    let handover = Handover::prepare().during(Step::Broker)?;
+    let refusals = handover.as_ref().map(|handover| handover.refusals.clone());
+    sys::prepare_exec(&mut command, handover);
+    let spawned = command.spawn();
+    drop(command);
+    match spawned {
         Ok(child) => {
             let pid = Pid::from_raw(child.id().cast_signed());
             let follow = || follow(pid, line, &changes).during(Step::Processes);
@@ -225,7 +239,8 @@ fn supervise(
             };
             if let (true, Ok(Ending { status, signal: None, .. })) = (spec.confined, &last) {
                 let failed = *status != 0;
-                blocked.extend((program.explain)(program, failed, spec.policy, &inside.missing));
+                let (policy, missing) = (spec.policy, &inside.missing);
+                blocked.extend((program.explain)(program, failed, refusals, policy, missing));
             }
             if matches!(&last, Ok(it) if spec.confined && it.signal == Some(libc::SIGSYS)) {
                 blocked.push(crate::foreign_program(&name.to_string_lossy()));

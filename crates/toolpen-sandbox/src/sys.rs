@@ -14,6 +14,8 @@ use nix::{
     unistd::ForkResult,
 };
 
+use crate::broker::Handover;
+
 /// Forks, if this process has no other thread.
 pub(crate) fn fork_alone() -> io::Result<ForkResult> {
     // The kernel accepts this flag, and does nothing, only when there is a single thread. Container
@@ -108,9 +110,12 @@ pub(crate) fn empty_bounding_set() -> io::Result<()> {
     Ok(())
 }
 
-/// Starts `command` with no signal blocked, whatever its parent blocks.
-pub(crate) fn unblock_signals_on_exec(command: &mut std::process::Command) {
-    let unblock = || Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?);
-    // SAFETY: the closure only calls `pthread_sigmask`, which is safe between fork and exec.
-    unsafe { std::os::unix::process::CommandExt::pre_exec(command, unblock) };
+/// Starts `command` under the `broker`, and with no signal blocked, whatever its parent blocks.
+pub(crate) fn prepare_exec(command: &mut std::process::Command, broker: Option<Handover>) {
+    let prepare = move || {
+        broker.iter().try_for_each(Handover::install)?;
+        Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
+    };
+    // SAFETY: the closure only makes system calls on prepared data, as is safe between fork and exec.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, prepare) };
 }

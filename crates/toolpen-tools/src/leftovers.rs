@@ -8,6 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use toolpen_policy::{Access, Guarantee, Policy, Target};
+use toolpen_sandbox::broker::mirrored_path;
 
 use crate::call::Call;
 
@@ -28,10 +29,7 @@ impl Leftovers {
         }
         let mut seen = self.0.lock();
         let mut new: Vec<_> = private_folders(policy)
-            .filter_map(|folder| fs::read_dir(folder).ok())
-            .flat_map(|entries| entries.take(MAX_ENTRIES).flatten())
-            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
-            .map(|entry| entry.path())
+            .flat_map(visible_entries)
             .filter(|path| seen.len() < MAX_REMEMBERED && seen.insert(path.clone()))
             .filter(|path| !leads_to_a_grant(path, policy))
             .collect();
@@ -51,6 +49,13 @@ impl Leftovers {
             policy.workspace()
         ));
     }
+}
+
+fn visible_entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let real = mirrored_path(folder).unwrap_or_else(|| folder.to_owned());
+    let names = fs::read_dir(real).into_iter().flatten().take(MAX_ENTRIES).flatten();
+    let names = names.map(|entry| entry.file_name());
+    names.filter(|name| !name.as_encoded_bytes().starts_with(b".")).map(|name| folder.join(name))
 }
 
 /// Home, and the folders above the workspace in which a command can write to no effect.

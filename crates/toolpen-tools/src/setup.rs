@@ -23,6 +23,8 @@ pub struct Setup {
     pub findings: Findings,
     /// The proxy's port on the loopback, if there is a proxy.
     pub proxy_port: Option<u16>,
+    /// For the broker: each port of `host_ports`, with the host's port of its relay.
+    pub relays: Vec<(u16, u16)>,
     /// The limit on open files for commands, if the host has raised its own.
     pub open_files: Option<u64>,
     /// Where tools start.
@@ -41,7 +43,8 @@ impl Setup {
     /// What the sandbox crate needs of it.
     pub fn spec(&self, foreground: bool) -> Spec<'_> {
         let &Self { ref policy, ref state, confined, ref findings, proxy_port, .. } = self;
-        Spec { policy, state, confined, foreground, findings, proxy_port, injected: &self.injected }
+        let (relays, injected) = (&self.relays, &self.injected);
+        Spec { policy, state, confined, foreground, findings, proxy_port, relays, injected }
     }
 }
 

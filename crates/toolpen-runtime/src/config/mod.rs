@@ -188,6 +188,7 @@ impl Config {
             settings: self.tuning.settings.clone(),
             known_rules: Vec::new(),
             proxy_port: None,
+            relays: Vec::new(),
             open_files: crate::descriptors::original_limit(),
             injected: Default::default(),
         })

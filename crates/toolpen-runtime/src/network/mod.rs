@@ -146,7 +146,8 @@ fn serve(plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Res
             Service::Publish(port) => {
                 let gate = Arc::clone(&gate);
                 let inside = move |address| socket_inside(Arc::clone(&gate), address);
-                runtime.spawn(toolpen_net::publish(listener, port, dialer, inside))
+                let servers = plan.session_addresses;
+                runtime.spawn(toolpen_net::publish(listener, port, dialer, servers, inside))
             }
         };
     }
@@ -156,7 +157,8 @@ fn serve(plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Res
 async fn socket_inside(gate: Arc<Mutex<Option<Gate>>>, address: IpAddr) -> io::Result<TcpSocket> {
     let ask = move || {
         let gate = gate.lock();
-        let gate = gate.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+        // Without a gate, the sandbox is on the host's own network.
+        let Some(gate) = gate.as_ref() else { return TcpSocket::new_v4() };
         gate.ask(SocketKind::tcp_for(address))?;
         Ok(TcpSocket::from_std_stream(gate.take()?.ok_or(io::ErrorKind::Unsupported)?.into()))
     };

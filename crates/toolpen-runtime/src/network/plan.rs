@@ -43,6 +43,8 @@ pub(super) enum Service {
 pub(crate) struct Plan {
     pub(super) gate: Option<Gate>,
     pub(super) listeners: Vec<(Service, TcpListener)>,
+    /// Where the sandbox's servers listen on the host's loopback, under the broker.
+    pub(super) session_addresses: Option<[IpAddr; 2]>,
     /// Where the sandbox's name server listens.
     pub(super) resolver: Option<UdpSocket>,
     /// What the policy asks for, and this session goes without.
@@ -69,6 +71,11 @@ impl Plan {
         }
         for port in network.published() {
             plan.publish(port)?;
+        }
+        if setup.findings.mechanism() == Mechanism::Broker {
+            plan.relay_for_broker(setup).map_err(failed)?;
+            has_proxy.then(|| plan.share_proxy(setup)).transpose().map_err(failed)?;
+            return Ok((plan, None));
         }
         for &Port { number, .. } in network.host_ports() {
             plan.inside.extend([V4, V6].map(|ip| (Service::HostPort(number), (ip, number).into())));
@@ -129,6 +136,17 @@ impl Plan {
             }
         }
         self.listeners.extend(listeners);
+        Ok(())
+    }
+
+    /// The broker leads connections to `host_ports` through the host side, which logs them.
+    fn relay_for_broker(&mut self, setup: &mut Setup) -> io::Result<()> {
+        self.session_addresses = Some(setup.findings.session_address.of_servers().map(IpAddr::V4));
+        for &Port { number, .. } in setup.policy.network().host_ports() {
+            let listener = listen_on_host((V4, 0).into())?;
+            setup.relays.push((number, listener.local_addr()?.port()));
+            self.listeners.push((Service::HostPort(number), listener));
+        }
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use rustix::fs::FileType;
 use toolpen_policy::{Author, Policy, Rule, RuleKind, Target};
 
 use crate::{
-    SetupError, Step,
+    Mechanism, SetupError, Step,
     keeper::only_root_reads,
     root::{Layout, Node},
 };
@@ -56,6 +56,7 @@ pub(super) fn rules(
     layout: &Layout,
     scratch: &Path,
     abi: ABI,
+    mechanism: Mechanism,
 ) -> Vec<(PathBuf, Rights)> {
     let (read, all) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
     // Landlock itself keeps commands from the memory, variables and descriptors of other processes.
@@ -63,16 +64,28 @@ pub(super) fn rules(
 
     let is_covered = |node: &Node| !matches!(node, Node::Grant { .. } | Node::Link(_));
     let covered = layout.nodes().filter(|(_, node)| is_covered(node));
-    let covered: BTreeSet<_> = covered.map(|(path, _)| path.to_owned()).collect();
+    let mut covered: BTreeSet<_> = covered.map(|(path, _)| path.to_owned()).collect();
     let mut hidden = covered.clone();
     hidden.extend(denied_by_place(policy).chain(only_root_reads(policy)));
 
+    if mechanism == Mechanism::Broker {
+        // It lets commands at only the session's own entries in these, and judges each write.
+        let change = AccessFs::WriteFile | AccessFs::Truncate;
+        let terminal = read | change | AccessFs::IoctlDev;
+        rules.extend(
+            [("/proc", change), ("/dev/pts", terminal), ("/dev/ptmx", terminal)]
+                .map(|(path, rights)| (PathBuf::from(path), rights)),
+        );
+        let temporary = layout.nodes().filter(|(_, node)| node.is_temporary_folder());
+        rules.extend(temporary.map(|(path, _)| (path.to_owned(), all)));
+        covered.clear();
+    }
     for (_, node) in layout.nodes() {
         let Node::Grant { source, kind, writable, .. } = node else { continue };
         match kind {
             FileType::Socket => rules.push((source.clone(), all)),
             // A folder with a hole takes no new entry, so secrets in a write grant stay exposed.
-            _ if *writable => around(source, all & !AccessFs::ResolveUnix, &covered, &mut rules),
+            _ if *writable => around(source, all, &covered, &mut rules),
             _ => around(source, read, &hidden, &mut rules),
         }
     }

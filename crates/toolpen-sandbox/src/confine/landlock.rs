@@ -48,14 +48,17 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
     }
     let rules = match mechanism {
         Mechanism::Mounts => rules_in_the_new_root(layout, abi),
-        Mechanism::Landlock => in_place::rules(spec.policy, layout, scratch, abi),
+        _ => in_place::rules(spec.policy, layout, scratch, abi, mechanism),
     };
     for (path, rights) in rules {
         // What has gone since it was planned, or has become a link, gets no rights.
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let Ok(handle) = open(&path, flags, Mode::empty()) else { continue };
-        let is_folder = FileType::from_raw_mode(fstat(&handle)?.st_mode) == FileType::Directory;
-        let rights = rights & if is_folder { all } else { on_files };
+        // The session's own sockets need no right, and a folder's would pass down to the host's.
+        let rights = match FileType::from_raw_mode(fstat(&handle)?.st_mode) {
+            FileType::Directory => rights & all & !AccessFs::ResolveUnix,
+            _ => rights & on_files,
+        };
         if !rights.is_empty() {
             ruleset = ruleset.add_rule(PathBeneath::new(handle, rights))?;
         }

@@ -86,8 +86,8 @@ fn program(
 ) -> Result<BpfProgram, BackendError> {
     let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|call| (*call, Vec::new())).collect();
     rules.extend(refused_by_argument()?);
-    if mechanism == Mechanism::Landlock {
-        for (call, more) in refused_without_namespaces(landlock, network)? {
+    if mechanism != Mechanism::Mounts {
+        for (call, more) in refused_without_namespaces(mechanism, landlock, network)? {
             rules.entry(call).or_default().extend(more);
         }
     }
@@ -125,6 +125,7 @@ fn refused_by_argument() -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError
 }
 
 fn refused_without_namespaces(
+    mechanism: Mechanism,
     landlock: u32,
     network: &Network,
 ) -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError> {
@@ -137,7 +138,18 @@ fn refused_without_namespaces(
     let mut sockets = vec![SeccompRule::new(netlink)?];
     let mut pairs = vec![SeccompRule::new(vec![int(0, Is::Ne, libc::AF_UNIX)?])?];
     let mut rules = Vec::new();
-    if network.has_routes() {
+    let has_broker = mechanism == Mechanism::Broker;
+    if network.mode() != NetworkMode::Host {
+        // Fast Open connects without `connect`, and so past the broker and Landlock's port rules.
+        let mask = libc::MSG_FASTOPEN.unsigned_abs().into();
+        for (call, flags) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            let opens = int(flags, Is::MaskedEq(mask), libc::MSG_FASTOPEN)?;
+            rules.push((call, vec![SeccompRule::new(vec![opens])?]));
+        }
+    }
+    if network.has_routes() && !has_broker {
         // Landlock's port rules hold only for plain TCP.
         for family in [libc::AF_INET, libc::AF_INET6] {
             let of_family = int(0, Is::Eq, family)?;
@@ -148,23 +160,15 @@ fn refused_without_namespaces(
             let not_tcp = [int(2, Is::Ne, 0)?, int(2, Is::Ne, libc::IPPROTO_TCP)?];
             sockets.push(SeccompRule::new([of_family].into_iter().chain(not_tcp).collect())?);
         }
-        // Fast Open connects without `connect`, and so past those rules.
-        let mask = libc::MSG_FASTOPEN.unsigned_abs().into();
-        for (call, flags) in
-            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
-        {
-            let opens = int(flags, Is::MaskedEq(mask), libc::MSG_FASTOPEN)?;
-            rules.push((call, vec![SeccompRule::new(vec![opens])?]));
-        }
         // `listen` takes a port of its own accord, and no filter can tell what kind of socket it has.
         if network.published().is_empty() {
             rules.push((libc::SYS_listen, Vec::new()));
         }
-    } else if network.mode() != NetworkMode::Host {
+    } else if network.mode() != NetworkMode::Host && !has_broker {
         sockets.extend([first_is(libc::AF_INET)?, first_is(libc::AF_INET6)?]);
     }
     if landlock < abi::NAMED_SOCKETS {
-        sockets.push(first_is(libc::AF_UNIX)?);
+        sockets.extend((!has_broker).then(|| first_is(libc::AF_UNIX)).transpose()?);
         // One of a datagram pair can still send to any address. A raw pair is a datagram pair.
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
             pairs.push(SeccompRule::new(vec![int(1, Is::MaskedEq(0xf), kind)?])?);
@@ -213,7 +217,7 @@ mod tests {
 
     #[test]
     fn every_sandbox_refuses_the_ways_around_it() {
-        for mechanism in [Mechanism::Mounts, Mechanism::Landlock] {
+        for mechanism in [Mechanism::Mounts, Mechanism::Broker, Mechanism::Landlock] {
             for (call, arguments, expected) in [
                 (SYS_read, &[][..], SECCOMP_RET_ALLOW),
                 (SYS_mount, &[], errno(EPERM)),

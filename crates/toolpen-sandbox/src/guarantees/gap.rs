@@ -29,7 +29,11 @@ impl Gap {
     pub(super) fn new(guarantee: Guarantee, lack: Lack, findings: &Findings) -> Self {
         let (cause, remedy, needs_linux) = match lack {
             Lack::Step(SetupError { step, cause, remedy, .. }) => {
-                (format!("the step \"{step}\" failed: {cause}"), remedy.clone(), "5.12")
+                let mut cause = format!("the step \"{step}\" failed: {cause}");
+                if let Some(no_broker) = &findings.no_broker {
+                    cause += &format!(", and there is no broker: {}", no_broker.cause);
+                }
+                (cause, remedy.clone(), "5.12")
             }
             Lack::Landlock(needed) => {
                 let linux = match needed {
@@ -66,6 +70,12 @@ fn leaves_open(guarantee: Guarantee, mechanism: Mechanism) -> &'static str {
         Guarantee::HostSockets if has_namespaces => "the host's abstract sockets can be reached",
         Guarantee::HostSockets => "the host's Unix sockets can be reached",
         Guarantee::SystemCalls => "commands can act through your other processes",
+        Guarantee::PrivateRoot if mechanism == Mechanism::Broker => {
+            "commands can list /tmp, and find out that a path outside the grants exists"
+        }
+        Guarantee::PrivateProc if mechanism == Mechanism::Broker => {
+            "commands can list the ids of the host's processes"
+        }
         Guarantee::PrivateRoot => "ungranted paths can be seen, and their modes and times changed",
         Guarantee::SecretMasks => "commands can read secrets inside a grant",
         Guarantee::ProtectedPaths => "commands can write git's hooks and other protected paths",
@@ -102,7 +112,17 @@ fn by_cause(gaps: &[Gap]) -> Vec<Vec<&Gap>> {
     groups
 }
 
-pub(super) fn warnings(gaps: &[Gap]) -> Vec<String> {
+pub(super) fn warnings(gaps: &[Gap], mechanism: Mechanism) -> Vec<String> {
+    // What is missing then changes nothing in how a model works, so one short line will do.
+    if mechanism == Mechanism::Broker {
+        let name = |gap: &Gap| match gap.guarantee {
+            Guarantee::PrivateRoot => "private-root (a path's existence shows)".to_owned(),
+            Guarantee::PrivateProc => "private-proc (so does a process's)".to_owned(),
+            _ => list(&[gap]),
+        };
+        let names = gaps.iter().map(name).collect::<Vec<_>>().join(", ");
+        return vec![format!("this host's sandbox lacks {names}; see `toolpen doctor`")];
+    }
     let tell = |group: &Vec<&Gap>| {
         let Gap { cause, remedy, .. } = group[0];
         format!("this host's sandbox lacks {}. Cause: {cause}. Remedy: {remedy}", list(group))

@@ -8,7 +8,13 @@ use serde::{Deserialize, Serialize};
 use toolpen_policy::{Guarantee, NetworkMode, Policy};
 
 pub use self::gap::Gap;
-use crate::{Mechanism, SetupError, Step, confine::abi, error::is_shortage, sys};
+use crate::{
+    Mechanism, SetupError, Step,
+    broker::{self, SessionAddress},
+    confine::abi,
+    error::{During, is_shortage},
+    sys,
+};
 
 /// The variable that lowers the Landlock ABI in use.
 const ABI_CAP: &str = "TOOLPEN_LANDLOCK_ABI";
@@ -20,8 +26,12 @@ pub struct Findings {
     pub(crate) landlock: u32,
     /// Why there are no namespaces.
     pub(crate) no_namespaces: Option<SetupError>,
+    /// Why there is no broker either.
+    pub(crate) no_broker: Option<SetupError>,
     /// Why there is no fresh `/proc`.
     pub(crate) no_proc: Option<SetupError>,
+    /// Where a session's servers listen under the broker.
+    pub session_address: SessionAddress,
 }
 
 /// What a host lacks.
@@ -43,7 +53,8 @@ impl Findings {
             })?,
         };
         let landlock = sys::landlock_version().unwrap_or(0).min(cap);
-        Ok(Self { landlock, no_namespaces: None, no_proc: None })
+        let session_address = SessionAddress::random().map_err(|error| error.to_string())?;
+        Ok(Self { landlock, no_namespaces: None, no_broker: None, no_proc: None, session_address })
     }
 
     /// Takes note of a failed launch, and tells whether a fresh one can do without that step.
@@ -51,12 +62,13 @@ impl Findings {
     /// Only a host's refusal of namespaces counts. What a policy or a workspace can bring about,
     /// such as a grant that will not mount, never leads to a weaker sandbox.
     pub fn learn_from(&mut self, failure: &SetupError) -> bool {
+        let is_lasting = |it: &SetupError| !is_shortage(it.errno) && it.errno != Some(libc::EAGAIN);
         let is_news = self.mechanism() == Mechanism::Mounts
             && matches!(failure.step, Step::UserNamespace | Step::Namespaces)
-            && !is_shortage(failure.errno)
-            && failure.errno != Some(libc::EAGAIN);
+            && is_lasting(failure);
         if is_news {
             self.no_namespaces = Some(failure.clone());
+            self.no_broker = broker::check_host().during(Step::Broker).err().filter(is_lasting);
         }
         is_news
     }
@@ -68,7 +80,11 @@ impl Findings {
 
     /// How a sandbox is held on this host.
     pub fn mechanism(&self) -> Mechanism {
-        if self.no_namespaces.is_none() { Mechanism::Mounts } else { Mechanism::Landlock }
+        match (&self.no_namespaces, &self.no_broker) {
+            (None, _) => Mechanism::Mounts,
+            (Some(_), None) => Mechanism::Broker,
+            (Some(_), Some(_)) => Mechanism::Landlock,
+        }
     }
 
     /// The mechanism that meets `guarantee`, or what is missing. `foreground` is as in a `Spec`.
@@ -86,6 +102,7 @@ impl Findings {
             {
                 Ok("the policy asks for the host's network")
             }
+            (Some(failure), _) if self.no_broker.is_none() => self.with_broker(guarantee, failure),
             (Some(_), Guarantee::Network) if has_routes => {
                 self.needs(abi::TCP_PORTS, "Landlock's port rules, seccomp")
             }
@@ -112,7 +129,8 @@ impl Findings {
 
     /// What the user and the model should know of a sandbox that has started.
     pub fn warnings(&self, policy: &Policy, foreground: bool) -> Vec<String> {
-        let mut warnings = gap::warnings(&self.gaps(policy, foreground).collect::<Vec<_>>());
+        let gaps: Vec<_> = self.gaps(policy, foreground).collect();
+        let mut warnings = gap::warnings(&gaps, self.mechanism());
         if self.mechanism() == Mechanism::Landlock {
             warnings.extend(gap::own_files_exposed(policy));
             if self.landlock < abi::NAMED_SOCKETS {
@@ -148,6 +166,21 @@ impl Findings {
             Guarantee::Signals if foreground => self.needs(abi::SCOPES, "pid namespace, Landlock"),
             Guarantee::Signals => Ok("pid namespace"),
             _ => Ok("mounts"),
+        }
+    }
+
+    fn with_broker<'a>(
+        &self,
+        guarantee: Guarantee,
+        no_namespaces: &'a SetupError,
+    ) -> Result<&'static str, Lack<'a>> {
+        // A filter holds only while Landlock keeps commands from tracing a process that has none.
+        match guarantee {
+            Guarantee::PrivateRoot | Guarantee::PrivateProc => Err(Lack::Step(no_namespaces)),
+            Guarantee::Signals => self.needs(abi::SCOPES, "Landlock"),
+            Guarantee::SystemCalls => self.needs(abi::RENAMES, "no capabilities, seccomp"),
+            Guarantee::Files => self.needs(abi::RENAMES, "broker, Landlock"),
+            _ => self.needs(abi::RENAMES, "broker"),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
+    ffi::OsString,
     fs::File,
     io, mem,
     path::{Path, PathBuf},
@@ -28,10 +29,14 @@ pub(super) struct Enforcer<'p> {
     git_files: GitFiles<'p>,
     reporter: ChangeReporter,
     host_sockets: Option<HostSockets>,
+    /// Whether the broker stands in for all mounts.
+    has_broker: bool,
     /// Under `run` one program runs throughout, so "during a call" says nothing.
     is_one_program: bool,
     calls: usize,
     locked: HashSet<PathBuf>,
+    /// What [`Reply::locked`] is yet to hold.
+    locked_untold: Vec<(OsString, OsString)>,
     warnings: Vec<String>,
     gaps_told: BTreeSet<String>,
     record_is_saved: bool,
@@ -46,6 +51,7 @@ impl<'p> Enforcer<'p> {
         classifier: Classifier<'p>,
         masks: Option<Masks<'p>>,
         host_sockets: Option<HostSockets>,
+        has_broker: bool,
         is_one_program: bool,
         scratch: &Path,
     ) -> io::Result<Self> {
@@ -64,9 +70,11 @@ impl<'p> Enforcer<'p> {
             secrets: Secrets::new(classifier, masks),
             git_files: GitFiles::create(classifier.policy, own_folder)?,
             host_sockets,
+            has_broker,
             is_one_program,
             calls: 0,
             locked: HashSet::new(),
+            locked_untold: Vec::new(),
             warnings: absent
                 .map(|grant| format!("{grant} grants nothing: the path is missing, or denied"))
                 .collect(),
@@ -74,16 +82,20 @@ impl<'p> Enforcer<'p> {
             record_is_saved: true,
             was_complete: false,
         };
-        enforcer.lock_behind_links(&mut found);
+        let links = enforcer.lock_behind_links(&mut found);
         found.retain(|path, action| !enforcer.watch_instead_of_locking(path, *action));
         if enforcer.has_mounts() {
             read_only::pin(classifier, &found)?;
-        } else {
+        } else if !has_broker {
             enforcer.name_the_exposed(&found);
         }
         for (path, action) in found {
             match action {
-                Action::MakeReadOnly(_) => enforcer.lock(path)?,
+                Action::MakeReadOnly(_) => {
+                    let name = links.get(&path).unwrap_or(&path);
+                    enforcer.locked_untold.push(((&path).into(), name.into()));
+                    enforcer.lock(path)?;
+                }
                 action => enforcer.apply(path, action)?,
             }
         }
@@ -99,7 +111,7 @@ impl<'p> Enforcer<'p> {
             self.secrets.forget_deleted();
         }
         self.calls += 1;
-        Ok(self.reply())
+        Ok(Reply { locked: mem::take(&mut self.locked_untold), ..self.reply() })
     }
 
     pub(super) fn end_call(&mut self) -> io::Result<Reply> {
@@ -180,7 +192,8 @@ impl<'p> Enforcer<'p> {
                            now may reach a secret or a protected path that has none";
             warnings.push(warning.to_owned());
         }
-        Reply { warnings, masks_are_complete, hidden_keys: self.secrets.new_hidden_keys() }
+        let hidden_keys = self.secrets.new_hidden_keys();
+        Reply { warnings, masks_are_complete, hidden_keys, locked: Vec::new() }
     }
 
     /// Tells git, inotify and the profile what has changed.
@@ -218,25 +231,35 @@ impl<'p> Enforcer<'p> {
         Ok(())
     }
 
-    /// Locking a link keeps the link. What it leads to needs a lock of its own.
-    fn lock_behind_links(&self, found: &mut BTreeMap<PathBuf, Action<'p>>) {
+    /// Locking a link keeps the link. What it leads to needs a lock of its own. Returns the link to each.
+    fn lock_behind_links(
+        &self,
+        found: &mut BTreeMap<PathBuf, Action<'p>>,
+    ) -> BTreeMap<PathBuf, PathBuf> {
+        let mut added = BTreeMap::new();
         let links = found.iter().filter(|(path, action)| {
             matches!(action, Action::MakeReadOnly(_)) && path.is_symlink()
         });
-        for (real, action) in links.map(|(path, it)| (resolve(path), *it)).collect::<Vec<_>>() {
+        for (real, link, action) in
+            links.map(|(path, it)| (resolve(path), path.clone(), *it)).collect::<Vec<_>>()
+        {
             if self.classifier.layout.is_writable_grant(&real)
                 && !self.classifier.policy.workspace().starts_with(&real)
+                && !found.contains_key(&real)
             {
-                found.entry(real).or_insert(action);
+                found.insert(real.clone(), action);
+                added.insert(real, link);
             }
         }
+        added
     }
 
     /// With a tracked file read-only, `git checkout` succeeds and yet keeps the old content.
     fn watch_instead_of_locking(&mut self, path: &Path, action: Action) -> bool {
         let Action::MakeReadOnly(rule) = action else { return false };
-        let is_tracked = self.has_mounts() && self.secrets.indexes.tracks_any_of(path);
-        if !self.has_mounts() || (is_tracked && rule.author == Author::Shipped) {
+        let can_lock = self.has_mounts() || self.has_broker;
+        let is_tracked = can_lock && self.secrets.indexes.tracks_any_of(path);
+        if !can_lock || (is_tracked && rule.author == Author::Shipped) {
             self.reporter.watch(path, rule, false);
             return true;
         }
@@ -261,7 +284,9 @@ impl<'p> Enforcer<'p> {
     }
 
     fn lock(&mut self, path: PathBuf) -> io::Result<()> {
-        read_only::set_read_only(&path, true)?;
+        if self.has_mounts() {
+            read_only::set_read_only(&path, true)?;
+        }
         self.locked.insert(path);
         Ok(())
     }

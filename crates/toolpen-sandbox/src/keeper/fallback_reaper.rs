@@ -1,10 +1,11 @@
 //! Cleans up in the keeper's place if it is killed, where no pid namespace ends with the worker.
 
 use std::{
-    fs, io,
+    io,
     os::{fd::AsFd, unix::net::UnixStream},
     path::PathBuf,
     process::exit,
+    sync::Arc,
     thread,
 };
 
@@ -14,11 +15,18 @@ use nix::{
     unistd::getpid,
 };
 
-use super::FAILED;
-use crate::process::{kill_descendants, stop_spawning};
+use super::{FAILED, clean_up};
+use crate::{
+    broker::TemporaryJournal,
+    process::{kill_descendants, stop_spawning},
+};
 
 /// From now on the worker outlives its keeper, but only to end its own tree and remove `scratch`.
-pub(super) fn start(socket: UnixStream, scratch: PathBuf) -> io::Result<()> {
+pub(super) fn start(
+    socket: UnixStream,
+    scratch: PathBuf,
+    temporary: Option<Arc<TemporaryJournal>>,
+) -> io::Result<()> {
     thread::Builder::new().name("fallback-reaper".to_owned()).spawn(move || {
         // With no event asked for, only the hang-up is reported.
         let mut hang_up = [PollFd::new(socket.as_fd(), PollFlags::empty())];
@@ -26,7 +34,7 @@ pub(super) fn start(socket: UnixStream, scratch: PathBuf) -> io::Result<()> {
         stop_spawning();
         let _ = prctl::set_child_subreaper(true);
         kill_descendants(getpid());
-        let _ = fs::remove_dir_all(scratch);
+        clean_up(&scratch, temporary.as_deref());
         exit(FAILED)
     })?;
     Ok(prctl::set_pdeathsig(None)?)

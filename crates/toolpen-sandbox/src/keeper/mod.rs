@@ -21,6 +21,7 @@ mod secrets;
 mod watcher;
 
 use std::{
+    ffi::OsString,
     fs, io,
     net::Shutdown,
     os::{
@@ -29,10 +30,7 @@ use std::{
     },
     path::{Path, PathBuf},
     process::exit,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, PoisonError},
     thread,
 };
 
@@ -56,7 +54,12 @@ pub(crate) use self::{
     root_only::only_root_reads,
 };
 use crate::{
-    SetupError, Step, error::During, frame, gate, process::kill_descendants, root::Layout,
+    SetupError, Step,
+    broker::{self, TemporaryJournal},
+    error::During,
+    frame, gate,
+    process::kill_descendants,
+    root::Layout,
 };
 
 /// How long the keeper must be idle before it sets up inotify.
@@ -72,6 +75,8 @@ pub(crate) struct KeeperConfig<'p> {
     pub layout: Layout,
     /// `None` without a mount namespace: the keeper then names what is exposed, and reports changes.
     pub mask_files: Option<MaskFiles>,
+    /// `Some` where the broker stands in for all mounts.
+    pub temporary: Option<Arc<TemporaryJournal>>,
     /// Whether this is `run`, and not a session of calls.
     pub is_one_program: bool,
     pub gate: Option<OwnedFd>,
@@ -86,9 +91,14 @@ enum Request {
 #[derive(Default, Deserialize, Serialize)]
 struct Reply {
     warnings: Vec<String>,
+    /// Whether mounts alone hold every deny and protect. They do not without namespaces, after a
+    /// scan that was cut short, on a filesystem that folds case or can change unseen, or while the
+    /// mask record cannot be saved.
     masks_are_complete: bool,
     /// Only if they have changed.
     hidden_keys: Option<HiddenKeys>,
+    /// The real path and the name of each protected path that is locked, and was not told before.
+    locked: Vec<(OsString, OsString)>,
 }
 
 /// Masked dotenv files, each with the names of its keys that `reveal` could show.
@@ -98,19 +108,13 @@ type HiddenKeys = Vec<(PathBuf, Vec<String>)>;
 pub struct Keeper {
     socket: Mutex<UnixStream>,
     has_fallback_reaper: bool,
-    masks_are_complete: AtomicBool,
     hidden_keys: Mutex<Arc<HiddenKeys>>,
 }
 
 impl Keeper {
     pub(crate) fn greet(stream: UnixStream, scratch: &Path) -> io::Result<Self> {
         frame::write(&stream, &scratch)?;
-        Ok(Self {
-            socket: Mutex::new(stream),
-            has_fallback_reaper: false,
-            masks_are_complete: false.into(),
-            hidden_keys: Mutex::default(),
-        })
+        Ok(Self { socket: Mutex::new(stream), has_fallback_reaper: false, hidden_keys: Mutex::default() })
     }
 
     pub(crate) fn wait_for_release(&self) -> io::Result<()> {
@@ -118,28 +122,32 @@ impl Keeper {
     }
 
     /// For a worker without a pid namespace, whose commands would outlive a killed keeper.
-    pub(crate) fn start_fallback_reaper(&mut self, scratch: &Path) -> io::Result<()> {
+    pub(crate) fn start_fallback_reaper(
+        &mut self,
+        scratch: &Path,
+        temporary: Option<Arc<TemporaryJournal>>,
+    ) -> io::Result<()> {
         let socket = self.socket.get_mut().unwrap_or_else(PoisonError::into_inner).try_clone()?;
         self.has_fallback_reaper = true;
-        fallback_reaper::start(socket, scratch.to_owned())
+        fallback_reaper::start(socket, scratch.to_owned(), temporary)
     }
 
     /// Waits until every mask is in place, as they must be before a call runs programs.
     /// Returns the warnings that the keeper has not given yet.
     pub fn begin(&self) -> io::Result<Vec<String>> {
-        self.request(&Request::Begin)
+        let Reply { mut warnings, masks_are_complete, locked } = self.request(&Request::Begin)?;
+        broker::begin_call(locked.into_iter().map(|(real, name)| (real.into(), name.into())));
+        if !masks_are_complete {
+            let backed_up = broker::back_up_masks().inspect_err(|error| tell(&error.to_string()));
+            warnings.extend(backed_up?);
+        }
+        Ok(warnings)
     }
 
     /// Ends what [`Keeper::begin`] began. Returns the warnings, with what the call has changed.
     pub fn end(&self) -> io::Result<Vec<String>> {
-        self.request(&Request::End)
-    }
-
-    /// Whether mounts alone hold every deny and protect, as of the last [`Keeper::begin`] or
-    /// [`Keeper::end`]. They do not without namespaces, after a scan that was cut short, on a
-    /// filesystem that folds case or can change unseen, or while the mask record cannot be saved.
-    pub fn masks_are_complete(&self) -> bool {
-        self.masks_are_complete.load(Ordering::SeqCst)
+        broker::end_call();
+        self.request(&Request::End).map(|reply| reply.warnings)
     }
 
     /// The masked dotenv files, each with the names of its keys that `reveal` could show.
@@ -147,7 +155,7 @@ impl Keeper {
         Arc::clone(&self.hidden_keys.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn request(&self, request: &Request) -> io::Result<Vec<String>> {
+    fn request(&self, request: &Request) -> io::Result<Reply> {
         let stream = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
         let answer = frame::write(&*stream, request).and_then(|()| frame::read(&*stream));
         if answer.is_err() && self.has_fallback_reaper {
@@ -157,12 +165,11 @@ impl Keeper {
                 thread::park();
             }
         }
-        let Reply { warnings, masks_are_complete, hidden_keys } = answer?;
-        if let Some(keys) = hidden_keys {
+        let mut reply: Reply = answer?;
+        if let Some(keys) = reply.hidden_keys.take() {
             *self.hidden_keys.lock().unwrap_or_else(PoisonError::into_inner) = keys.into();
         }
-        self.masks_are_complete.store(masks_are_complete, Ordering::SeqCst);
-        Ok(warnings)
+        Ok(reply)
     }
 }
 
@@ -175,6 +182,7 @@ pub(crate) fn keep(
     has_pid_namespace: bool,
 ) -> ! {
     let scratch = frame::read::<PathBuf>(&socket).ok();
+    let temporary = config.as_ref().and_then(|config| config.temporary.clone());
     let mut served = match &scratch {
         Some(scratch) => serve(&socket, lifeline, config.as_mut(), scratch),
         None => Ok(None),
@@ -197,13 +205,21 @@ pub(crate) fn keep(
         enforcer.finish();
     }
     if let Some(scratch) = scratch {
-        let _ = fs::remove_dir_all(scratch);
+        clean_up(&scratch, temporary.as_deref());
     }
     if let Err(error) = served {
         tell(&error.to_string());
         exit(FAILED);
     }
     exit(status)
+}
+
+/// Removes the session's own files from the host.
+fn clean_up(scratch: &Path, temporary: Option<&TemporaryJournal>) {
+    for path in temporary.iter().flat_map(|journal| journal.entries_left()) {
+        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+    }
+    let _ = fs::remove_dir_all(scratch);
 }
 
 /// Returns the enforcer, which has work left once the worker's programs are gone.
@@ -230,10 +246,18 @@ fn serve<'c>(
         return Ok(None);
     }
     let is_one_program = config.as_ref().is_some_and(|config| config.is_one_program);
+    let has_broker = config.is_some_and(|config| config.temporary.is_some());
     let mut enforcer = classifier
         .map(|classifier| {
             fail_on_shortage(|| {
-                Enforcer::start(classifier, masks, host_sockets, is_one_program, scratch)
+                Enforcer::start(
+                    classifier,
+                    masks,
+                    host_sockets,
+                    has_broker,
+                    is_one_program,
+                    scratch,
+                )
             })
         })
         .transpose()

@@ -5,7 +5,7 @@
 
 use std::{
     ffi::{CString, c_char, c_short},
-    io,
+    io::{self, IsTerminal},
     mem::MaybeUninit,
     os::{
         fd::{AsRawFd, BorrowedFd, RawFd},
@@ -25,16 +25,21 @@ use nix::{
 };
 
 use super::{Program, report::Report};
+use crate::broker::Handover;
 
 /// Forks a supervisor for `program`, which will write its [`Report`]s to `reports`.
-pub(super) fn start(program: &Program, reports: BorrowedFd) -> io::Result<Pid> {
+pub(super) fn start(
+    program: &Program,
+    reports: BorrowedFd,
+    broker: Option<&Handover>,
+) -> io::Result<Pid> {
     let mut plan = Plan::new(program)?;
     // SAFETY: the child runs only `supervise`, which makes system calls on prepared data, and
     // then leaves by `_exit`. It never needs a lock that another thread held at the fork.
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            supervise(&mut plan, reports);
+            supervise(&mut plan, reports, broker);
             // SAFETY: `_exit` runs no destructors or exit handlers, which belong to the parent.
             unsafe { libc::_exit(0) }
         }
@@ -48,6 +53,8 @@ struct Plan {
     env: StringArray,
     /// Pairs of the wanted number and the present one, sorted by the first.
     descriptors: Vec<(RawFd, RawFd)>,
+    /// Present if the program's standard streams are a terminal.
+    take_terminal: Option<TakeTerminal>,
 }
 
 impl Plan {
@@ -57,13 +64,42 @@ impl Plan {
         let mut descriptors: Vec<_> =
             program.descriptors.iter().map(|(number, fd)| (*number, fd.as_raw_fd())).collect();
         descriptors.sort_unstable();
+        let on_terminal =
+            program.descriptors.iter().any(|(number, fd)| *number == 1 && fd.is_terminal());
         Ok(Self {
             path: CString::new(program.path.as_os_str().as_bytes())?,
             cwd: CString::new(program.cwd.as_os_str().as_bytes())?,
             args: StringArray::new(program.args.iter().map(|arg| arg.as_bytes().to_vec()))?,
             env: StringArray::new(assignments)?,
             descriptors,
+            take_terminal: on_terminal.then(TakeTerminal::new).transpose()?,
         })
+    }
+}
+
+/// Has the program open its terminal again before it starts. For the leader of a new session,
+/// that makes the terminal the controlling one, which no open by the broker could.
+struct TakeTerminal(Box<MaybeUninit<libc::posix_spawn_file_actions_t>>);
+
+impl TakeTerminal {
+    fn new() -> io::Result<Self> {
+        let check =
+            |errno| if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) };
+        let mut storage = Box::new_uninit();
+        // SAFETY: the pointer is to storage of the right type, which never moves.
+        check(unsafe { libc::posix_spawn_file_actions_init(storage.as_mut_ptr()) })?;
+        let mut actions = Self(storage);
+        let (list, path) = (actions.0.as_mut_ptr(), c"/proc/self/fd/1".as_ptr());
+        // SAFETY: the list was initialised above, and the path is static.
+        check(unsafe { libc::posix_spawn_file_actions_addopen(list, 0, path, libc::O_RDWR, 0) })?;
+        Ok(actions)
+    }
+}
+
+impl Drop for TakeTerminal {
+    fn drop(&mut self) {
+        // SAFETY: `new` initialised the list, and nothing uses it after this.
+        unsafe { libc::posix_spawn_file_actions_destroy(self.0.as_mut_ptr()) };
     }
 }
 
@@ -81,7 +117,10 @@ impl StringArray {
     }
 }
 
-fn supervise(plan: &mut Plan, reports: BorrowedFd) {
+fn supervise(plan: &mut Plan, reports: BorrowedFd, broker: Option<&Handover>) {
+    if let Some(Err(error)) = broker.map(Handover::install) {
+        return Report::SetupFailed(error.raw_os_error().unwrap_or(libc::EINVAL)).send(reports);
+    }
     let above_wanted = plan.descriptors.last().map_or(0, |(wanted, _)| wanted + 1);
     let moved = become_reaper().and_then(|()| copy_above(reports.as_raw_fd(), above_wanted));
     let reports = match moved {
@@ -176,9 +215,10 @@ fn spawn(plan: &Plan) -> Result<i32, i32> {
 
     let mut pid = 0;
     let (args, env) = (plan.args.pointers.as_ptr(), plan.env.pointers.as_ptr());
-    // SAFETY: both arrays end in a null pointer, and `plan` keeps their strings alive.
+    let actions = plan.take_terminal.as_ref().map_or(ptr::null(), |it| it.0.as_ptr());
+    // SAFETY: both arrays end in a null pointer, and `plan` keeps their strings and the actions alive.
     check(unsafe {
-        libc::posix_spawn(&mut pid, plan.path.as_ptr(), ptr::null(), attributes, args, env)
+        libc::posix_spawn(&mut pid, plan.path.as_ptr(), actions, attributes, args, env)
     })?;
     Ok(pid)
 }

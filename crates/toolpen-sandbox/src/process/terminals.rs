@@ -1,11 +1,11 @@
 //! Pseudo-terminals for commands.
 //!
-//! Without namespaces, a new terminal would lie in the same `/dev/pts` as the user's own, and
+//! With neither namespaces nor a broker, a new terminal would lie in the same `/dev/pts` as the user's own, and
 //! Landlock can only grant what exists. So a session there opens its terminals in advance.
 
 use std::{
     io,
-    os::fd::OwnedFd,
+    os::fd::{AsFd, OwnedFd},
     sync::{Mutex, OnceLock, PoisonError},
 };
 
@@ -29,6 +29,7 @@ pub fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
             ))
         })
     })?;
+    crate::broker::note_terminal(pty.master.as_fd())?;
     Ok((pty.master, pty.slave))
 }
 

@@ -20,6 +20,7 @@ use super::{
     report::Report,
     supervisor,
 };
+use crate::broker::{Handover, Refusals};
 
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 
@@ -39,15 +40,18 @@ pub struct Tree {
     /// Only the supervisor holds the other end, so a hang-up means that it is gone.
     reports: PipeReader,
     exit: Option<Exit>,
+    refusals: Option<Refusals>,
 }
 
 impl Tree {
     /// Starts `program`, and returns once it runs.
     pub fn spawn(program: &Program) -> Result<Self, SpawnError> {
         let (reports, writer) = io::pipe()?;
+        let handover = Handover::prepare()?;
+        let refusals = handover.as_ref().map(|handover| handover.refusals.clone());
         let spawning = SPAWNING.read();
-        let supervisor = supervisor::start(program, writer.as_fd())?;
-        drop((spawning, writer));
+        let supervisor = supervisor::start(program, writer.as_fd(), handover.as_ref())?;
+        drop((spawning, writer, handover));
         while !is_ready(&reports, PollFlags::POLLIN, RETRY_AFTER) {
             // A command may have stopped it, and the caller's timeout does not run yet.
             let _ = kill(supervisor, Signal::SIGCONT);
@@ -55,7 +59,7 @@ impl Tree {
         let error = io::Error::from_raw_os_error;
         match Report::receive(&reports) {
             Some(Report::Started(pid)) => {
-                Ok(Self { supervisor, program: Pid::from_raw(pid), reports, exit: None })
+                Ok(Self { supervisor, program: Pid::from_raw(pid), reports, exit: None, refusals })
             }
             Some(Report::SetupFailed(errno)) => Err(SpawnError::Supervisor(error(errno))),
             Some(Report::DirectoryFailed(errno)) => Err(SpawnError::Directory(error(errno))),
@@ -64,6 +68,11 @@ impl Tree {
                 Err(io::Error::other("its supervisor was killed").into())
             }
         }
+    }
+
+    /// What the broker refuses the tree, if that is under the broker.
+    pub fn refusals(&self) -> Option<Refusals> {
+        self.refusals.clone()
     }
 
     /// The program's pid.

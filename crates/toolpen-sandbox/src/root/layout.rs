@@ -46,7 +46,15 @@ pub(crate) enum Node {
     Proc,
 }
 
+impl Node {
+    /// Whether it is `/tmp`, or another folder that every user of a host shares.
+    pub(crate) fn is_temporary_folder(&self) -> bool {
+        matches!(self, Self::Private { mode: 0o1777 })
+    }
+}
+
 /// The nodes of the new root. Paths sort with each folder before what is inside it.
+#[derive(Clone)]
 pub(crate) struct Layout {
     nodes: BTreeMap<PathBuf, Node>,
     /// The size of all private folders together.
@@ -104,6 +112,17 @@ impl Layout {
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (&Path, &Node)> {
         self.nodes.iter().map(|(path, node)| (path.as_path(), node))
+    }
+
+    pub(crate) fn node_at(&self, path: &Path) -> Option<&Node> {
+        self.nodes.get(path)
+    }
+
+    /// Without namespaces, the session's own folder is one of the host's.
+    pub(crate) fn add_scratch(&mut self, scratch: &Path) {
+        let (source, kind) = (scratch.to_owned(), FileType::Directory);
+        self.nodes
+            .insert(source.clone(), Node::Grant { source, kind, writable: true, cache: None });
     }
 
     /// The nearest mount at or above `path`.
@@ -256,7 +275,7 @@ impl Layout {
 }
 
 /// Whether `source` is a device, or a folder of the host's device filesystem.
-pub(super) fn gives_devices(source: &Path, kind: FileType) -> bool {
+pub(crate) fn gives_devices(source: &Path, kind: FileType) -> bool {
     let filesystem = |path: &Path| fs::metadata(path).map(|it| it.dev()).ok();
     let dev = Path::new("/dev");
     match kind {

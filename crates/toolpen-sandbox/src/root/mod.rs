@@ -25,7 +25,7 @@ use rustix::{
     io::Errno,
 };
 
-pub(crate) use self::layout::{Layout, Node};
+pub(crate) use self::layout::{Layout, Node, gives_devices};
 pub use self::resolver::resolver_files;
 use self::{cache::Saved, storage::Storage};
 use crate::{

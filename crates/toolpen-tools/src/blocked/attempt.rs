@@ -1,5 +1,7 @@
 //! What there is to explain.
 
+use toolpen_sandbox::broker::Refusals;
+
 use crate::shell::{Context, Touches};
 
 /// What a command or script tried, and how that went.
@@ -12,4 +14,6 @@ pub(crate) struct Attempt<'a> {
     pub output: &'a str,
     /// Whether it exited by itself, with a code other than 0.
     pub failed: bool,
+    /// `None` if it was not under the broker.
+    pub refusals: Option<Refusals>,
 }

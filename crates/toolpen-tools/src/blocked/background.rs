@@ -1,6 +1,7 @@
 //! What it takes to explain a background job, long after the call that started it.
 
 use toolpen_policy::{Denial, Guarantee, Policy};
+use toolpen_sandbox::broker::Refusals;
 
 use super::{attempt::Attempt, from_output::explain_under};
 use crate::{
@@ -34,9 +35,14 @@ impl JobExplainer {
         })
     }
 
-    pub(crate) fn explain(&self, output: &str, failed: bool) -> Vec<Denial> {
+    pub(crate) fn explain(
+        &self,
+        output: &str,
+        failed: bool,
+        refusals: Option<Refusals>,
+    ) -> Vec<Denial> {
         let Self { policy, missing, command, context, touches } = self;
-        let attempt = Attempt { source: command, context, touches, output, failed };
+        let attempt = Attempt { source: command, context, touches, output, failed, refusals };
         explain_under(&attempt, policy, missing)
     }
 }

@@ -7,6 +7,7 @@ use toolpen_policy::{Denial, Guarantee, Policy};
 use super::{
     attempt::Attempt,
     complaints::{self, Complaint, Symptom},
+    from_broker::BrokerRefusals,
     judge::{Judge, MAX_DENIALS},
     names, network,
 };
@@ -21,6 +22,10 @@ pub(super) fn explain_under(
     missing: &[Guarantee],
 ) -> Vec<Denial> {
     let judge = Judge::inside(policy, missing);
+    let refusals = attempt.refusals.as_ref();
+    let broker = refusals.map(|it| BrokerRefusals { list: it.list(), policy, judge: &judge });
+    // Where there are mounts too, they refuse what the broker never sees.
+    let guesses = broker.is_none() || !missing.contains(&Guarantee::PrivateRoot);
     let mut found = Denials::default();
     let mut cause_is_unnamed = attempt.output.trim().is_empty();
     for complaint in complaints::find(attempt.output) {
@@ -40,7 +45,8 @@ pub(super) fn explain_under(
                 if paths.is_empty() && symptom == Symptom::Refused {
                     found.add(network::refused_socket(&complaint, attempt, policy, missing));
                 }
-                for path in paths.iter().take(MAX_CANDIDATES) {
+                found.add(broker.as_ref().and_then(|broker| broker.named_by(&complaint, &paths)));
+                for path in paths.iter().take(MAX_CANDIDATES).filter(|_| guesses) {
                     let writes = complaint.is_about_writing() || attempt.touches.is_written(path);
                     found.add(judge.complaint(path, symptom, writes));
                 }
@@ -51,7 +57,13 @@ pub(super) fn explain_under(
     if is_unexplained && attempt.output.is_empty() {
         found.add(network::suspect(attempt, policy));
     }
-    for (path, how) in attempt.touches.uses() {
+    if let Some(broker) = &broker {
+        found.add(
+            (is_unexplained && found.0.is_empty()).then(|| broker.last_cause(attempt)).flatten(),
+        );
+        found.add(broker.stand_ins(attempt));
+    }
+    for (path, how) in attempt.touches.uses().filter(|_| guesses) {
         found.add(judge.mask(path, how == Use::Written));
         if is_unexplained {
             found.add(judge.suspect(path, how == Use::Written));

@@ -1,11 +1,12 @@
 //! Explains what the policy stopped inside a command or script.
 //!
-//! The kernel does not say what it refused. So the command and its output give candidates, and the
-//! policy confirms each one.
+//! The broker says what it refused, but the kernel does not. So with mounts, the command and its
+//! output give candidates, and the policy confirms each one.
 
 mod attempt;
 mod background;
 mod complaints;
+mod from_broker;
 mod from_output;
 mod hidden_keys;
 mod judge;

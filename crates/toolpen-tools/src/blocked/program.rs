@@ -1,7 +1,7 @@
 //! Explains a program whose output is not seen, from its arguments alone.
 
 use toolpen_policy::{Denial, Guarantee, Policy};
-use toolpen_sandbox::Program;
+use toolpen_sandbox::{Program, broker::Refusals};
 
 use super::{attempt::Attempt, from_output::explain_under};
 use crate::shell::{Context, Touches, add_command_paths, as_command};
@@ -11,12 +11,20 @@ use crate::shell::{Context, Touches, add_command_paths, as_command};
 pub fn explain_program(
     program: &Program,
     failed: bool,
+    refusals: Option<Refusals>,
     policy: &Policy,
     missing: &[Guarantee],
 ) -> Vec<Denial> {
     let (source, context, touches) = read(program);
     explain_under(
-        &Attempt { source: &source, context: &context, touches: &touches, output: "", failed },
+        &Attempt {
+            source: &source,
+            context: &context,
+            touches: &touches,
+            output: "",
+            failed,
+            refusals,
+        },
         policy,
         missing,
     )

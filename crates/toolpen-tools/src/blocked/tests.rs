@@ -16,8 +16,14 @@ fn explained(output: &str, missing: &[Guarantee]) -> Vec<Denial> {
         policy = policy.without_namespaces("/tmp/private".into());
     }
     let context = &Context { cwd: "/srv/shop".into(), env: [].into() };
-    let attempt =
-        Attempt { source: "", context, touches: &Touches::default(), output, failed: true };
+    let attempt = Attempt {
+        source: "",
+        context,
+        touches: &Touches::default(),
+        output,
+        failed: true,
+        refusals: None,
+    };
     explain_under(&attempt, &policy, missing)
 }
 

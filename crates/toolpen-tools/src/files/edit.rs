@@ -10,6 +10,7 @@ use std::{
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, accessat, openat};
 use toolpen_policy::{Access, Policy, Target, resolve, reveal::is_harmless_npmrc};
+use toolpen_sandbox::broker::note_made;
 
 use super::{
     AccessError, Content,
@@ -100,6 +101,7 @@ impl<'a> Edit<'a> {
                 saved => break saved?,
             }
         }
+        note_made(&self.real_path);
         if let Ok(now) = stat_walked(&self.real_path) {
             let (session, warn) = (self.call.session, |text| self.call.warn(text));
             session.files.note_write(&session.policy, &self.real_path, &now, before, whole, warn);
@@ -165,7 +167,7 @@ pub(super) fn make_folder(
     let (parent, name) = split(path)?;
     let parent = make_folder(policy, parent, made)?;
     match fs::create_dir(handle_path(&parent).join(name)) {
-        Ok(()) => made.push(path.into()),
+        Ok(()) => note_made(made.push_mut(path.into())),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         Err(error) => return Err(error.into()),
     }

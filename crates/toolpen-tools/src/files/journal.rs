@@ -13,6 +13,7 @@ use rustix::{
 };
 use tempfile::Builder;
 use toolpen_policy::Policy;
+use toolpen_sandbox::broker::note_made;
 
 use super::{
     AccessError, Content,
@@ -41,6 +42,7 @@ impl<'a> Journal<'a> {
 
     pub(super) fn create(&mut self, path: &Path, bytes: &[u8]) -> Result<(), AccessError> {
         replace::create(&self.folder_for(path)?, split(path)?.1, Content::Bytes(bytes))?;
+        note_made(path);
         self.steps.push((path.into(), Step::Created));
         Ok(())
     }
@@ -86,6 +88,7 @@ impl<'a> Journal<'a> {
             }
             Err(other) => return Err(io::Error::from(other).into()),
         }
+        note_made(to);
         Ok(())
     }
 
@@ -134,7 +137,9 @@ impl Step<'_> {
 
 fn overwrite(path: &Path, bytes: &[u8]) -> Result<(), AccessError> {
     let (parent, name) = split(path)?;
-    Ok(replace::overwrite(&open_folder(parent)?, name, &open_walked(path)?, Content::Bytes(bytes))?)
+    replace::overwrite(&open_folder(parent)?, name, &open_walked(path)?, Content::Bytes(bytes))?;
+    note_made(path);
+    Ok(())
 }
 
 /// Runs `act` on a name for `path` in which no folder can be swapped for a link.

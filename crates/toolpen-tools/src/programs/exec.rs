@@ -112,6 +112,7 @@ fn run(args: &ExecArgs, call: &Call, touched: &mut Touches) -> Result<ExecOutput
     if stdout.is_cut_short {
         call.warn(CUT_SHORT);
     }
+    let refusals = tree.refusals();
     let (exit_code, stdout, stderr) =
         (exit_code(ending, tree), stdout.into_kept(), stderr.into_kept());
     let attempt = Attempt {
@@ -120,6 +121,7 @@ fn run(args: &ExecArgs, call: &Call, touched: &mut Touches) -> Result<ExecOutput
         touches: touched,
         output: &[stdout.last_text(), stderr.last_text()].concat(),
         failed: matches!(ending, Ending::Exited(Exit::Code(1..))),
+        refusals,
     };
     Ok(ExecOutput {
         exit_code,

@@ -28,6 +28,7 @@ pub(crate) struct StartConditions {
     pub context: Context,
     /// Of the program, and of the directory. A path can come to mean another file, or get a mask.
     identities: [Option<Identity>; 2],
+    is_under_broker: bool,
 }
 
 #[derive(PartialEq)]
@@ -40,7 +41,8 @@ struct Identity {
 impl StartConditions {
     pub(crate) fn new(program: &Path, context: &Context) -> Self {
         let identities = [identify(program, true), identify(&context.cwd.join("."), false)];
-        Self { program: program.to_owned(), context: context.clone(), identities }
+        let is_under_broker = toolpen_sandbox::broker::is_engaged();
+        Self { program: program.to_owned(), context: context.clone(), identities, is_under_broker }
     }
 }
 

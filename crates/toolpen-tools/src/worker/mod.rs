@@ -19,7 +19,7 @@ use rustix::{
 };
 use toolpen_context::NestedRules;
 use toolpen_protocol::frame;
-use toolpen_sandbox::{Mechanism, launch};
+use toolpen_sandbox::{Mechanism, broker::is_own_temporary, launch};
 
 use self::{inbox::Inbox, thread_pool::ThreadPool, work::Worker};
 use crate::{
@@ -63,8 +63,10 @@ fn start() -> io::Result<Arc<ThreadPool>> {
     let started: Started = launched.as_ref().map(|it| it.findings.clone()).map_err(Clone::clone);
     frame::write(&host, &started)?;
     let inside = launched.map_err(io::Error::other)?;
-    if findings.mechanism() == Mechanism::Landlock {
-        policy = policy.without_namespaces(inside.scratch.clone());
+    if findings.mechanism() != Mechanism::Mounts {
+        policy = policy
+            .without_namespaces(inside.scratch.clone())
+            .with_own_temporaries(is_own_temporary);
     }
     let workspace = policy.workspace().to_owned();
     let shell = ShellState::new(cwd, workspace.clone(), [inside.variables, env].concat());

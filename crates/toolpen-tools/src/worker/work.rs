@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use serde_json::json;
 use toolpen_context::NestedRules;
 use toolpen_protocol::{Job, Object, Reply, add_blocked};
-use toolpen_sandbox::{Keeper, Watchdog};
+use toolpen_sandbox::{Keeper, Watchdog, broker::as_a_command};
 
 use crate::{
     PolicyFiles,
@@ -64,7 +64,9 @@ impl Worker {
                 ([("completions".to_owned(), completions)].into_iter().collect(), Vec::new())
             }
             Job::Probe(question) => {
-                let answer = self.guarded(&mut reports, || json!(probe::answer(&question)));
+                let answer = self.guarded(&mut reports, || {
+                    json!(as_a_command(|| probe::answer(&question)).ok())
+                });
                 ([("answer".to_owned(), answer)].into_iter().collect(), Vec::new())
             }
             Job::ForgetRules => {

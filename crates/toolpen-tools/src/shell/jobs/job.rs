@@ -17,6 +17,7 @@ use toolpen_protocol::{
     Notice,
     tools::{FullOutput, process::End},
 };
+use toolpen_sandbox::broker::Refusals;
 use toolpen_sandbox::process::{Exit, SpawnError, Tree, local_time};
 
 use super::{
@@ -43,7 +44,7 @@ const NOTICE_CHARS: usize = 2000;
 const EXPLAINED_CHARS: usize = 32_000;
 
 /// Says what the policy stopped, from a job's output and whether it failed.
-pub(crate) type Explainer = Box<dyn Fn(&str, bool) -> Vec<Denial> + Send + Sync>;
+pub(crate) type Explainer = Box<dyn Fn(&str, bool, Option<Refusals>) -> Vec<Denial> + Send + Sync>;
 
 pub(crate) struct Launch<'a> {
     pub bash: &'a Path,
@@ -81,6 +82,7 @@ pub(crate) struct Job {
     pub watch_patterns: Vec<String>,
     started: Instant,
     tree: Mutex<Tree>,
+    refusals: Option<Refusals>,
     input: Mutex<Input>,
     progress: Mutex<Progress>,
     /// Set once `progress` has the end.
@@ -146,6 +148,7 @@ impl Job {
             notify_on_complete: launch.notify_on_complete,
             watch_patterns: launch.watch_patterns.to_vec(),
             started: Instant::now(),
+            refusals: tree.refusals(),
             tree: Mutex::new(tree),
             input: Mutex::new(Input::new(input, launch.pty)),
             progress: Mutex::new(Progress {
@@ -185,7 +188,7 @@ impl Job {
     pub(crate) fn blocked(&self, progress: &Progress) -> Vec<Denial> {
         let Some(explainer) = &self.explainer else { return Vec::new() };
         let failed = progress.end.is_some_and(|end| end.exit_code > 0);
-        explainer(progress.transcript.last_chars(EXPLAINED_CHARS), failed)
+        explainer(progress.transcript.last_chars(EXPLAINED_CHARS), failed, self.refusals.clone())
     }
 
     /// Returns at the job's end, after `time`, or on `cancel`.

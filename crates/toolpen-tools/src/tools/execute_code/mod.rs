@@ -69,7 +69,7 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
         call.session.spare_python.take(&conditions).and_then(|spare| spare.run(&python, code));
     let (running, folder) =
         spare.map_or_else(|| start(&conditions, code, call), Ok).map_err(not_run)?;
-    let context = running.context.clone();
+    let (context, refusals) = (running.context.clone(), running.tree.refusals());
 
     let script = || execute(running, started, call);
     let served = subcalls::serve_during(&folder.mailbox, call, script);
@@ -90,6 +90,7 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
         touches: touched,
         output: &output.output,
         failed: output.exit_code > 0,
+        refusals,
     };
     Ok(Output { blocked: blocked::explain(&attempt, call.session), ..output })
 }

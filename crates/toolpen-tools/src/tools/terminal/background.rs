@@ -36,7 +36,8 @@ pub(super) fn start(
         cap: Cap::Chars(call.session.settings.max_output_chars),
         notices: call.session.notices.clone(),
         explainer: JobExplainer::new(&args.command, &context, call.session).map(|it| {
-            Box::new(move |output: &str, failed| it.explain(output, failed)) as Explainer
+            Box::new(move |output: &str, failed, refusals| it.explain(output, failed, refusals))
+                as Explainer
         }),
     };
     let job = call.session.jobs.start(launch).map_err(|error| match error {

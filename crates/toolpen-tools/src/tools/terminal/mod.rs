@@ -12,6 +12,7 @@ use std::{
 
 use toolpen_policy::{Access, Target};
 use toolpen_protocol::tools::terminal::{self, Args, Failed, Output};
+use toolpen_sandbox::broker::Refusals;
 use toolpen_sandbox::process::{Exit, SpawnError};
 
 use super::SparePython;
@@ -76,7 +77,7 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
     if args.notify_on_complete || !args.patterns().is_empty() {
         call.warn("`notify_on_complete` and `watch_patterns` do nothing without `background`.");
     }
-    let (ending, stream, after) =
+    let (ending, stream, after, refusals) =
         execute(args, &before, seconds, call, touched).map_err(|error| failed(&error, &before))?;
     if stream.is_cut_short {
         call.warn(CUT_SHORT);
@@ -96,6 +97,7 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
         touches: touched,
         output: &output.text,
         failed: matches!(ending, Ending::Exited(Exit::Code(1..))),
+        refusals,
     };
     let blocked = blocked::explain(&attempt, call.session);
     touched.add(&after.as_ref().unwrap_or(&before).cwd, Use::Named);
@@ -140,14 +142,15 @@ fn check_request(args: &Args) -> Result<(), &'static str> {
     }
 }
 
-/// Returns the ending, the output stream, and the shell's last state if it got to its end.
+/// Returns the ending, the output stream, the shell's last state if it got to its end, and
+/// what the broker refused.
 fn execute(
     args: &Args,
     context: &Context,
     seconds: u64,
     call: &Call,
     touched: &mut Touches,
-) -> Result<(Ending, Stream, Option<Context>), SpawnError> {
+) -> Result<(Ending, Stream, Option<Context>, Option<Refusals>), SpawnError> {
     let (program, command) = (find_bash(call)?, &args.command);
     let cap = Cap::Chars(call.session.settings.max_output_chars);
     let spare =
@@ -179,8 +182,9 @@ fn execute(
     add_command_paths(command, context, touched);
     let timeout = Duration::from_secs(seconds);
     let ending = watch(&mut bash.tree, &mut [&mut stream], timeout, call.cancel)?;
+    let refusals = bash.tree.refusals();
     let after = matches!(ending, Ending::Exited(_)).then(|| bash.final_context()).flatten();
-    Ok((ending, stream, after))
+    Ok((ending, stream, after, refusals))
 }
 
 fn find_bash<'a>(call: &Call<'a>) -> Result<&'a Path, SpawnError> {

@@ -1,0 +1,165 @@
+//! The seccomp program that hands a command's calls to the broker, and closes the ways around it.
+//!
+//! It is stacked on the sandbox's own filter, which has already refused other architectures.
+
+use libc::c_long;
+use seccompiler::sock_filter;
+
+use super::calls;
+
+const LOAD: u16 = 0x20;
+const AND: u16 = 0x54;
+const IF_EQUAL: u16 = 0x15;
+const IF_ABOVE: u16 = 0x25;
+const IF_ANY_BIT: u16 = 0x45;
+const RETURN: u16 = 0x06;
+
+const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
+const NOTIFY: u32 = libc::SECCOMP_RET_USER_NOTIF;
+
+/// Answered with ENOSYS, on which libraries fall back to calls that the broker takes.
+const ABSENT: &[c_long] = &[
+    // Its ways of resolving a path are not emulated.
+    libc::SYS_openat2,
+    // The broker opens files with its own rights, so a command's Landlock rules would not hold.
+    libc::SYS_landlock_create_ruleset,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_uselib,
+];
+
+/// The kinds of `ioctl` by which filesystems change a file's flags, version or keys, on any descriptor:
+/// the common ones, XFS's, FAT's, Btrfs's and F2FS's.
+const FILESYSTEM_REQUESTS: [u8; 6] = [b'f', b'v', b'X', b'r', 0x94, 0xf5];
+/// Those of them that only read, or that need a descriptor for writing.
+const HARMLESS_REQUESTS: [u32; 6] = [
+    0x8008_6601, // FS_IOC_GETFLAGS
+    0x8008_7601, // FS_IOC_GETVERSION
+    0xc020_660b, // FS_IOC_FIEMAP
+    0x801c_581f, // FS_IOC_FSGETXATTR
+    0x4004_9409, // FICLONE
+    0x4020_940d, // FICLONERANGE
+];
+
+/// Which calls a command's filter hands over.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Scope {
+    Files,
+    FilesAndSockets,
+}
+
+pub(super) fn program(scope: Scope) -> Vec<sock_filter> {
+    let mut program = vec![step(LOAD, 0, 0, 0)];
+    program.extend(answer_if(IF_ABOVE, number(calls::LAST_TAKEN), errno(libc::ENOSYS)));
+    let mut on = |call: c_long, steps: Vec<sock_filter>| {
+        let length = u8::try_from(steps.len()).unwrap_or(u8::MAX);
+        program.push(step(IF_EQUAL, 0, length, number(call)));
+        program.extend(steps);
+    };
+
+    // This is how the C library asks about a descriptor. With a path too, it only shows metadata.
+    let describes_descriptor = libc::AT_EMPTY_PATH.cast_unsigned();
+    for (call, flags) in [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)] {
+        on(call, choose(flags, IF_ANY_BIT, describes_descriptor, ALLOW, NOTIFY));
+    }
+    let sockets = calls::of_sockets().filter(|_| scope == Scope::FilesAndSockets);
+    calls::of_files().chain(sockets).for_each(|call| on(call, vec![answer(NOTIFY)]));
+    ABSENT.iter().for_each(|call| on(*call, vec![answer(errno(libc::ENOSYS))]));
+    on(libc::SYS_ioctl, filesystem_requests());
+    // Once the broker is gone, a listener of the command's own could let its calls pass.
+    #[expect(clippy::cast_possible_truncation, reason = "the flag is 8")]
+    let new_listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
+    on(libc::SYS_seccomp, choose(1, IF_ANY_BIT, new_listener, errno(libc::EBUSY), ALLOW));
+    // The broker could not read such a process's paths. ssh-agent and gpg ask for it, and then carry on.
+    on(
+        libc::SYS_prctl,
+        choose(0, IF_EQUAL, libc::PR_SET_DUMPABLE.cast_unsigned(), errno(0), ALLOW),
+    );
+    program.push(answer(ALLOW));
+    program
+}
+
+/// For finding out whether this host has a listener to give.
+pub(super) fn allow_all() -> [sock_filter; 1] {
+    [answer(ALLOW)]
+}
+
+fn filesystem_requests() -> Vec<sock_filter> {
+    let mut steps = vec![load_argument(1)];
+    steps.extend(HARMLESS_REQUESTS.iter().flat_map(|request| answer_if(IF_EQUAL, *request, ALLOW)));
+    steps.push(step(AND, 0, 0, 0xff00));
+    let refuse = |kind| answer_if(IF_EQUAL, u32::from(kind) << 8, errno(libc::EOPNOTSUPP));
+    steps.extend(FILESYSTEM_REQUESTS.into_iter().flat_map(refuse));
+    steps.push(answer(ALLOW));
+    steps
+}
+
+fn choose(argument: u32, test: u16, value: u32, then: u32, otherwise: u32) -> Vec<sock_filter> {
+    let [test, then] = answer_if(test, value, then);
+    vec![load_argument(argument), test, then, answer(otherwise)]
+}
+
+/// Its lower half, on a little-endian machine.
+fn load_argument(index: u32) -> sock_filter {
+    step(LOAD, 0, 0, 16 + 8 * index)
+}
+
+fn answer_if(test: u16, value: u32, action: u32) -> [sock_filter; 2] {
+    [step(test, 0, 1, value), answer(action)]
+}
+
+fn answer(action: u32) -> sock_filter {
+    step(RETURN, 0, 0, action)
+}
+
+fn step(code: u16, jt: u8, jf: u8, k: u32) -> sock_filter {
+    sock_filter { code, jt, jf, k }
+}
+
+fn errno(code: i32) -> u32 {
+    libc::SECCOMP_RET_ERRNO | code.unsigned_abs()
+}
+
+fn number(call: c_long) -> u32 {
+    u32::try_from(call).unwrap_or(u32::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use libc::*;
+
+    use super::{ALLOW, NOTIFY, Scope, calls, errno, program};
+    use crate::confine::evaluate::evaluate;
+
+    #[test]
+    fn every_call_that_is_handed_over_is_understood() {
+        let program = program(Scope::FilesAndSockets);
+        for call in 0..1000 {
+            let is_understood = calls::decode(call, [0; 6]).is_some();
+            assert_eq!(evaluate(&program, call, &[]) == NOTIFY, is_understood, "{call}");
+        }
+    }
+
+    #[test]
+    fn the_ways_around_the_broker_are_closed() {
+        let (set_flags, get_flags, window_size) = (0x4008_6602, 0x8008_6601, 0x5413);
+        for (call, arguments, expected) in [
+            (SYS_read, &[][..], ALLOW),
+            (SYS_close, &[], ALLOW),
+            (SYS_connect, &[], ALLOW),
+            (452, &[], NOTIFY),
+            (SYS_openat2, &[], errno(ENOSYS)),
+            (463, &[], errno(ENOSYS)),
+            (900, &[], errno(ENOSYS)),
+            (SYS_newfstatat, &[3, 0, 0, AT_EMPTY_PATH.into()], ALLOW),
+            (SYS_ioctl, &[3, set_flags], errno(EOPNOTSUPP)),
+            (SYS_ioctl, &[3, get_flags], ALLOW),
+            (SYS_ioctl, &[3, window_size], ALLOW),
+            (SYS_seccomp, &[1, 8], errno(EBUSY)),
+            (SYS_seccomp, &[1, 1], ALLOW),
+            (SYS_prctl, &[PR_SET_DUMPABLE.into(), 0], errno(0)),
+            (SYS_prctl, &[PR_SET_NAME.into()], ALLOW),
+        ] {
+            assert_eq!(evaluate(&program(Scope::Files), call, arguments), expected, "{call}");
+        }
+    }
+}
