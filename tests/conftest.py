@@ -1,3 +1,4 @@
+import os
 import signal
 import tempfile
 from pathlib import Path
@@ -16,7 +17,7 @@ def host():
     """A scratch host on the default backend. It is not under /tmp, which a sandbox replaces."""
     with tempfile.TemporaryDirectory(prefix="toolpen-test-", dir="/var/tmp") as root:
         scratch = Host(Path(root).resolve())
-        yield scratch
+        yield scratch.become(os.environ.get("TOOLPEN_TEST_HOST", "full"))
         scratch.close()
 
 
@@ -37,6 +38,20 @@ def pen(host, backend):
 def kind(request, host):
     """Runs the test on each kind of host."""
     host.become(request.param)
+    return request.param
+
+
+@pytest.fixture(params=[*KINDS, "landlock-only"])
+def any_kind(request, host):
+    """The same, and on a host that has no broker either."""
+    host.become(request.param)
+    return request.param
+
+
+@pytest.fixture(params=["mounts", "broker"])
+def mechanism(request, host):
+    """Runs the test with namespaces and without."""
+    host.become("full" if request.param == "mounts" else "docker")
     return request.param
 
 

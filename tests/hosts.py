@@ -11,13 +11,25 @@ import struct
 import sys
 
 KINDS = ("full", "ubuntu", "docker", "masked-proc", "no-landlock")
-# The kinds on which a sandbox has only Landlock and seccomp.
+# The kinds on which a sandbox has the broker in place of namespaces.
 WITHOUT_NAMESPACES = ("ubuntu", "docker")
 
+MACHINE = os.uname().machine
 CALLS = {
-    "x86_64": dict(ioctl=16, clone=56, pivot_root=155, prctl=157, mount=165, unshare=272),
-    "aarch64": dict(ioctl=29, clone=220, pivot_root=41, prctl=167, mount=40, unshare=97),
-}[os.uname().machine]
+    "x86_64": dict(ioctl=16, socket=41, clone=56, personality=135, pivot_root=155, prctl=157)
+    | dict(mount=165, seccomp=317),
+    "aarch64": dict(ioctl=29, socket=198, clone=220, personality=92, pivot_root=41, prctl=167)
+    | dict(mount=40, seccomp=277),
+}[MACHINE]
+# All that Docker's default profile leaves out of its allow list. Among them are unshare, setns,
+# kcmp and, from 425 on, io_uring and pidfd_getfd.
+NOT_IN_DOCKER = {
+    "x86_64": "103 134 136 139 153 155-156 163-185 212 227 236-239 246 248-250 256 272 279 298 "
+    "300 304 308 312-313 320-321 323",
+    "aarch64": "18 39-42 58 60 89 97 104-106 112 116 142 161-162 170 217-219 224-225 235-239 241 "
+    "262 265 268 272-273 280 282 294",
+}[MACHINE] + " 425-433 438 440 442-443 450 457-461"
+DOCKERS_CAPABILITIES = 0xA80425FB
 # These have one number on every architecture.
 MOUNT_API = (428, 429, 430, 431, 432, 433, 442)
 CLONE3, LANDLOCK = 435, (444, 445, 446)
@@ -66,9 +78,33 @@ def ubuntu():
 
 
 def docker():
-    """No namespace can be made."""
-    clone = refuse(CALLS["clone"], when=(0, IF_ANY_BIT, ANY_NAMESPACE))
-    install(*no_mounts(), refuse(CALLS["unshare"]), clone, refuse(CLONE3, errno.ENOSYS))
+    """Docker's default seccomp profile and capabilities: no namespace can be made."""
+    spans = [[int(end) for end in span.split("-")] for span in NOT_IN_DOCKER.split()]
+    absent = [refuse(call) for span in spans for call in range(span[0], span[-1] + 1)]
+    drop_from_bounding_set, vsock, no_randomize = 24, 40, 0x40000
+    for capability in range(64):
+        if not DOCKERS_CAPABILITIES >> capability & 1:
+            # Only root has any to drop.
+            libc.prctl(drop_from_bounding_set, ctypes.c_ulong(capability))
+    install(
+        *absent,
+        refuse(CLONE3, errno.ENOSYS),
+        refuse(CALLS["clone"], when=(0, IF_ANY_BIT, ANY_NAMESPACE)),
+        refuse(CALLS["socket"], when=(0, IF_EQUAL, vsock)),
+        refuse(CALLS["personality"], when=(0, IF_EQUAL, no_randomize)),
+    )
+
+
+def no_listener():
+    """A filter above holds the one listener that a process can have, as under WSL2."""
+    new_listener = 8
+    install(refuse(CALLS["seccomp"], errno.EBUSY, when=(1, IF_ANY_BIT, new_listener)))
+
+
+def landlock_only():
+    """There are neither namespaces nor a broker."""
+    docker()
+    no_listener()
 
 
 def masked_proc():
@@ -94,7 +130,7 @@ def no_auxv():
 
 MAKERS = {
     maker.__name__.replace("_", "-"): maker
-    for maker in (ubuntu, docker, masked_proc, no_landlock, no_auxv)
+    for maker in (ubuntu, docker, no_listener, landlock_only, masked_proc, no_landlock, no_auxv)
 }
 
 
