@@ -164,3 +164,12 @@ def test_a_pinned_hash_refuses_any_other_policy(host):
         2,
     ]
     assert not (host.workspace / "ran").exists()
+
+
+def test_a_floors_deny_stops_reveal(host):
+    host.write(".env", "PORT=8123\nKEY=made-up\n")
+    host.flags += host.policy('[filesystem]\nreveal = ["PORT"]')
+    assert "8123" in host.sh("cat .env").stdout
+    assert "filesystem.reveal" in host.toolpen("policy", "report").stdout
+    floor(host, '[filesystem]\ndeny = ["**/.env"]')
+    assert host.sh("cat .env").stdout == ""

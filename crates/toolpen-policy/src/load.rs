@@ -69,6 +69,7 @@ impl Policy {
             Origin::whole(policy.name.clone()).error(problem, "raise the limit, or close a session")
         })?;
         policy.distrust_planted_links()?;
+        policy.check_routes_against_the_floor()?;
         Ok(policy)
     }
 

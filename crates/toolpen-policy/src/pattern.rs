@@ -208,7 +208,6 @@ impl Segment {
                 Some(at) => fits_around(choice.as_bytes(), at, name, any_case),
                 None => same(choice.as_bytes(), name, any_case),
             }),
-            Shape::Glob if self.compiled.get().is_none() && lacks_a_literal(text, name) => false,
             Shape::Glob => {
                 let compile = || glob(&self.text, any_case).ok().map(|glob| glob.compile_matcher());
                 let matcher = self.compiled.get_or_init(compile).as_ref();
@@ -276,24 +275,6 @@ fn fits_around(text: &[u8], star: usize, name: &[u8], any_case: bool) -> bool {
     name.len() >= head.len() + tail.len()
         && same(head, &name[..head.len()], any_case)
         && same(tail, &name[name.len() - tail.len()..], any_case)
-}
-
-/// Whether `name` lacks a character that the glob spells out, which saves compiling the glob.
-/// It looks no further than the first braces, escape, or class that is not a plain one.
-fn lacks_a_literal(mut glob: &[u8], name: &[u8]) -> bool {
-    loop {
-        glob = match glob {
-            [] | [b'{' | b'\\', ..] => return false,
-            [b'[', b']' | b'!' | b'^', ..] => return false,
-            [b'[', rest @ ..] => match rest.iter().position(|byte| *byte == b']') {
-                Some(end) => &rest[end + 1..],
-                None => return false,
-            },
-            [b'*' | b'?', rest @ ..] => rest,
-            [byte, rest @ ..] if name.iter().any(|it| it.eq_ignore_ascii_case(byte)) => rest,
-            _ => return true,
-        }
-    }
 }
 
 fn glob(text: &str, any_case: bool) -> Result<Glob, globset::Error> {

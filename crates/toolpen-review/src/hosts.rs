@@ -77,7 +77,7 @@ pub(crate) fn range_of(rule: &HostRule) -> Option<IpNet> {
 }
 
 /// Addresses in `range`. For IPv4, one starts each stretch of it that is not public.
-pub(crate) fn landmarks(range: IpNet) -> impl Iterator<Item = IpAddr> {
+pub(crate) fn boundary_addresses(range: IpNet) -> impl Iterator<Item = IpAddr> {
     let v4 = V4_BORDERS.map(|[a, b]| Ipv4Addr::new(a, b, 0, 0).into());
     let v6 = V6_BORDERS.map(|it| Ipv6Addr::new(it, 0, 0, 0, 0, 0, 0, 0).into());
     let borders = [range.network()].into_iter().chain(v4).chain(v6);
@@ -88,7 +88,7 @@ pub(crate) fn landmarks(range: IpNet) -> impl Iterator<Item = IpAddr> {
 /// Whether `*` surely covers all that a rule for `range` does.
 pub(crate) fn is_all_public(range: IpNet) -> bool {
     (range.addr().is_ipv4() || range.prefix_len() == 128)
-        && landmarks(range)
+        && boundary_addresses(range)
             .all(|it| matches!(AddressClass::of(it), AddressClass::Public | AddressClass::Loopback))
 }
 
@@ -127,12 +127,12 @@ pub fn both_sides(network: &Network) -> impl Iterator<Item = (&HostRule, Vec<End
 #[cfg(test)]
 #[test]
 fn every_stretch_of_ipv4_that_is_not_public_starts_at_a_landmark() {
-    let landmarks: Vec<_> = landmarks(IpNet::default()).collect();
+    let boundary_addresses: Vec<_> = boundary_addresses(IpNet::default()).collect();
     for start in (1..=u32::from(u16::MAX)).map(|it| it << 16) {
         let [before, at] = [start - 1, start].map(|it| IpAddr::from(Ipv4Addr::from_bits(it)));
         let class = AddressClass::of(at);
         let is_border = class != AddressClass::of(before)
             && !matches!(class, AddressClass::Public | AddressClass::Loopback);
-        assert!(!is_border || landmarks.contains(&at), "{at}");
+        assert!(!is_border || boundary_addresses.contains(&at), "{at}");
     }
 }

@@ -17,10 +17,10 @@
 
 pub mod check;
 pub mod diff;
+mod glob_index;
 pub mod hosts;
 pub mod inspect;
 pub mod report;
 mod repository;
-mod sieve;
 pub mod suggest;
 pub mod verify;

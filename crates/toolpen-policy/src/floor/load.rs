@@ -1,17 +1,20 @@
 //! Reads a floor's TOML, and binds a policy to it.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Feature, FloorSetting, LAYER};
+use super::{Feature, Floor, FloorSetting, LAYER};
 use crate::{
-    Guarantee, Limits, Origin, Places, Policy, PolicyError,
+    Access, Guarantee, Limits, Origin, Places, Policy, PolicyError, Rule, Target,
     document::{self, Filesystem, List},
     load::parse_guarantee,
-    network::CeilingTable,
+    network::{CeilingTable, SecretSource},
     paths::Resolver,
     places::Anchorer,
     provenance::hash_of,
+    resolve,
     source::Source,
 };
 
@@ -51,6 +54,17 @@ struct Sandbox {
 }
 
 impl Policy {
+    #[doc(hidden)]
+    pub fn floor(&self) -> &Floor {
+        &self.floor
+    }
+
+    /// Whether a deny or protect of the floor refuses `access` to `target`.
+    #[doc(hidden)]
+    pub fn floor_refuses(&self, access: Access, target: Target<'_>) -> bool {
+        self.restrictions_on(access, target).any(Rule::is_from_floor)
+    }
+
     /// Applies each floor in turn. None can undo another, since each only takes away.
     pub(crate) fn bind_to_floors(&mut self, anchorer: &mut Anchorer) -> Result<(), PolicyError> {
         let mut files = Vec::new();
@@ -68,10 +82,33 @@ impl Policy {
         Ok(())
     }
 
+    /// A route asks no rule when it connects or reads its secret, so the floor is asked here.
+    pub(crate) fn check_routes_against_the_floor(&self) -> Result<(), PolicyError> {
+        for route in self.network.credentials() {
+            let of_secret = || {
+                let SecretSource::File(file) = &route.secret else { return None };
+                let refusal = |path: &Path| self.refusal(Access::Read, Target::file(path));
+                [refusal(file), refusal(&resolve(file))]
+                    .into_iter()
+                    .flatten()
+                    .find(|it| it.is_by_floor())
+            };
+            let of_host = || self.network.refusal(&route.endpoint()).filter(|it| it.is_by_floor());
+            if let Some(refusal) =
+                self.floor.refusal(Feature::Credentials).or_else(of_host).or_else(of_secret)
+            {
+                let problem =
+                    format!("the credential {:?} is ruled out by {}", route.name, refusal.cause);
+                return Err(route.origin.error(problem, "use a policy without that credential"));
+            }
+        }
+        Ok(())
+    }
+
     /// The last rule decides, and a sandbox is lenient with some of the built-in ones.
     pub(crate) fn put_the_floor_last(&mut self) {
         for list in [&mut self.denies, &mut self.protects] {
-            list.sort_by_key(crate::Rule::is_from_floor);
+            list.sort_by_key(Rule::is_from_floor);
         }
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::file::{FloorFile, SYSTEM_FLOOR};
 use crate::{
-    Access, Guarantee, Origin, Policy, Target,
+    Guarantee, Origin,
     refusal::{Cause, Refusal, Remedy},
 };
 
@@ -97,17 +97,5 @@ impl Refusal {
     /// Whether the floor stands behind it, so that no grant would help.
     pub fn is_by_floor(&self) -> bool {
         matches!(self.remedy, Remedy::ChangeFloor)
-    }
-}
-
-#[doc(hidden)]
-impl Policy {
-    pub fn floor(&self) -> &Floor {
-        &self.floor
-    }
-
-    /// Whether a deny or protect of the floor refuses `access` to `target`.
-    pub fn floor_refuses(&self, access: Access, target: Target<'_>) -> bool {
-        self.restrictions_on(access, target).any(crate::Rule::is_from_floor)
     }
 }

@@ -1,9 +1,9 @@
 //! Merges each file's `[network]`, and refuses what would have no effect.
 
-use super::{HostRule, MAX_PORTS, Network, NetworkMode, Port};
+use super::{HostRule, Network, NetworkMode, settings::add_ports};
 use crate::{
     PolicyError,
-    document::{self, List, Mode},
+    document::{self, Mode},
     source::Source,
 };
 
@@ -50,29 +50,4 @@ impl Network {
             self.publish.clear();
         }
     }
-}
-
-pub(super) fn add_ports(
-    ports: &mut Vec<Port>,
-    other_way: &[Port],
-    entries: List<i64>,
-    source: &Source,
-) -> Result<(), PolicyError> {
-    for entry in entries {
-        let (origin, given) = (source.origin(entry.span()), *entry.get_ref());
-        let Ok(number @ 1..) = u16::try_from(given) else {
-            return Err(origin.error(format!("{given} is not a port"), "write 1 to 65535"));
-        };
-        if other_way.iter().any(|port| port.number == number) {
-            let problem = format!("port {number} is in both `host_ports` and `publish`");
-            return Err(origin.error(problem, "keep the one for the side where the server runs"));
-        } else if ports.iter().any(|port| port.number == number) {
-            continue;
-        } else if ports.len() == MAX_PORTS {
-            let problem = format!("a list may have {MAX_PORTS} ports");
-            return Err(origin.error(problem, "name fewer, or use `mode = \"host\"`"));
-        }
-        ports.push(Port { number, origin });
-    }
-    Ok(())
 }

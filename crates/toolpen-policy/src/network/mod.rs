@@ -8,7 +8,9 @@ mod ceiling;
 mod credential;
 mod endpoint;
 mod load;
+mod lower;
 mod rule;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -22,54 +24,19 @@ pub use self::{
     address::AddressClass,
     endpoint::{Endpoint, Host},
     rule::HostRule,
+    settings::{NetworkMode, Port},
 };
 #[doc(hidden)]
 pub use self::{
     address::METADATA,
     credential::{Credential, MIN_SECRET_BYTES, RequestRule, SecretSource},
     rule::Hosts,
+    settings::MAX_PORTS,
 };
 use crate::{
     Denial, Origin,
     refusal::{Addition, Cause, ModeSetting, Refusal, Remedy},
 };
-
-/// Each costs two sockets for as long as the session lasts.
-#[doc(hidden)]
-pub const MAX_PORTS: usize = 64;
-
-/// What a sandbox may reach over the network.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
-#[non_exhaustive]
-pub enum NetworkMode {
-    /// A private loopback, and nothing else.
-    #[default]
-    None,
-    /// That, and the hosts in `allow`, through a proxy.
-    Allowlist,
-    /// The host's own network, its loopback included.
-    Host,
-}
-
-impl fmt::Display for NetworkMode {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::None => "none",
-            Self::Allowlist => "allowlist",
-            Self::Host => "host",
-        })
-    }
-}
-
-/// An entry of `host_ports` or `publish`.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[non_exhaustive]
-pub struct Port {
-    /// The TCP port, which is the same inside and outside.
-    pub number: u16,
-    /// Where it was written.
-    pub origin: Origin,
-}
 
 /// A policy's `[network]`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

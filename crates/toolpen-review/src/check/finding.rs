@@ -45,7 +45,7 @@ pub struct Finding {
     pub columns: Range<usize>,
     /// The entry as written, by which an `[[accept]]` names it.
     pub rule: String,
-    /// The entries of `allow` that it is about.
+    /// The entries of `allow`, and the URLs of the credential routes, that it is about.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
     /// What is wrong.
@@ -109,6 +109,7 @@ kinds! {
     PRIVATE_ADDRESS "private-address" Medium "An allow rule covers private or link-local addresses."
     WIDE_SUFFIX "wide-suffix" Medium "An allow rule covers names that anyone can get."
     HOST_PORT "host-port" Low "Commands reach a service on the host's loopback."
+    OPEN_CREDENTIAL "unbounded-credential" Medium "A credential route carries any request."
     IN_HISTORY "denied-in-git" Medium "Git still holds a denied file."
     HISTORY_UNREAD "git-unread" Low "Git's index or history could not be read."
     LOCAL_BACKEND "local-backend" High "The backend is local, which confines nothing."

@@ -24,11 +24,11 @@ use toolpen_policy::{
 
 const MAX_REFS: usize = 100_000;
 const MAX_OBJECT_BYTES: usize = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 type Failure = Box<dyn Error>;
 /// Files not sent before, relative to the work tree, or why the search ended early.
-type News = Result<Vec<PathBuf>, String>;
+type SearchUpdate = Result<Vec<PathBuf>, String>;
 
 pub(super) fn findings(policy: &Policy) -> Vec<Finding> {
     let inside = policy.workspace().join(".git");
@@ -82,18 +82,18 @@ fn as_path(bytes: &[u8]) -> &Path {
 /// The files found in time, and why there may be more.
 fn held_files(top: &Path) -> (BTreeSet<PathBuf>, Option<String>) {
     // An agent can leave a FIFO among git's files, and opening one never returns.
-    let (sender, receiver) = mpsc::channel::<News>();
+    let (sender, receiver) = mpsc::channel::<SearchUpdate>();
     let top = top.to_owned();
     let search = thread::spawn(move || {
         let _ = search(&top, &sender).map_err(|error| sender.send(Err(error.to_string())));
     });
-    let (mut files, end) = (BTreeSet::new(), Instant::now() + PATIENCE);
+    let (mut files, end) = (BTreeSet::new(), Instant::now() + TIME_LIMIT);
     let failure = loop {
         let left = end.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout);
         match left.and_then(|left| receiver.recv_timeout(left)) {
             Ok(Ok(more)) => files.extend(more),
             Ok(Err(why)) => break Some(why),
-            Err(RecvTimeoutError::Timeout) => break Some(format!("it took over {PATIENCE:?}")),
+            Err(RecvTimeoutError::Timeout) => break Some(format!("it took over {TIME_LIMIT:?}")),
             Err(RecvTimeoutError::Disconnected) => {
                 break search.join().err().map(|_| "its files are damaged".to_owned());
             }
@@ -103,7 +103,7 @@ fn held_files(top: &Path) -> (BTreeSet<PathBuf>, Option<String>) {
 }
 
 /// Sends the index's files, then those of each commit. It ends once nobody listens.
-fn search(top: &Path, sender: &Sender<News>) -> Result<(), Failure> {
+fn search(top: &Path, sender: &Sender<SearchUpdate>) -> Result<(), Failure> {
     if let Some(index) = read_index(top)? {
         let staged = index.entries().iter().map(|entry| as_path(entry.path(&index)).to_owned());
         sender.send(Ok(staged.collect()))?;
@@ -133,7 +133,7 @@ fn tips(own: &Path, common: &Path) -> VecDeque<ObjectId> {
 fn search_commits(
     mut commits: VecDeque<ObjectId>,
     common: &Path,
-    sender: &Sender<News>,
+    sender: &Sender<SearchUpdate>,
 ) -> Result<(), Failure> {
     let Some(hash) = commits.front().map(|id| id.kind()) else { return Ok(()) };
     let options = gix_odb::store::init::Options {

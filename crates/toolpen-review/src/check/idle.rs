@@ -9,7 +9,8 @@ use std::{
 };
 
 use super::{
-    Finding, Kind, checkout::Checkout, lifts::made_up_matches, nearby::Nearby, walk::Listing,
+    Finding, Kind, checkout::Checkout, lifts::made_up_matches, rules_by_path::RulesByPath,
+    walk::Listing,
 };
 use toolpen_policy::{Access, Policy, Reason, Rule, RuleKind, Target};
 
@@ -27,7 +28,7 @@ pub(super) fn findings(
     for grant in policy.grants() {
         grants.entry(grant.path()).or_default().push(grant);
     }
-    let lifts = Nearby::new(policy.lifts().iter());
+    let lifts = RulesByPath::new(policy.lifts().iter());
     let (mut found, mut missing, mut first_of) = (Vec::new(), 0, HashMap::new());
     for &rule in rules {
         let first: &Rule =
@@ -120,7 +121,7 @@ fn inside_wider(grant: &Rule, grants: &HashMap<&Path, Vec<&Rule>>) -> Option<Fin
 }
 
 /// A child may mean to undo its parent's rule, so only the same file counts.
-fn lifted_whole(policy: &Policy, rule: &Rule, lifts: &Nearby) -> Option<Finding> {
+fn lifted_whole(policy: &Policy, rule: &Rule, lifts: &RulesByPath) -> Option<Finding> {
     let kind = match rule.kind {
         RuleKind::Deny => RuleKind::Except,
         RuleKind::Protect => RuleKind::Unprotect,

@@ -8,10 +8,10 @@ use std::{
 use super::{
     Finding, Kind,
     checkout::Checkout,
-    nearby::Nearby,
+    rules_by_path::RulesByPath,
     walk::{Listing, ends},
 };
-use crate::sieve::{Ends, Sieve};
+use crate::glob_index::{Ends, GlobIndex};
 use toolpen_policy::{
     Author, Policy, Rule, RuleKind, Target,
     internals::{Fit, Segment},
@@ -21,7 +21,7 @@ const MAX_MADE_UP: usize = 16;
 const MAX_REAL: usize = 64;
 
 /// A rule, with paths that it covers.
-struct Sampled<'a> {
+struct SampledRule<'a> {
     rule: &'a Rule,
     paths: Vec<PathBuf>,
     /// How the last name of a match starts and ends, for a glob that spells out either.
@@ -37,10 +37,11 @@ pub(super) fn findings(
     if policy.lifts().is_empty() {
         return Vec::new();
     }
-    let restrictions: Vec<_> = policy.restrictions().map(Sampled::new).collect();
-    let nearby = Nearby::new(policy.restrictions());
+    let restrictions: Vec<_> = policy.restrictions().map(SampledRule::new).collect();
+    let nearby = RulesByPath::new(policy.restrictions());
     let is_lift = |rule: &&&Rule| matches!(rule.kind, RuleKind::Except | RuleKind::Unprotect);
-    let mut lifts: Vec<_> = rules.iter().filter(is_lift).map(|rule| Sampled::new(rule)).collect();
+    let mut lifts: Vec<_> =
+        rules.iter().filter(is_lift).map(|rule| SampledRule::new(rule)).collect();
     for lift in &mut lifts {
         lift.paths.extend(listing.matches(lift.rule).take(MAX_REAL).map(Path::to_owned));
     }
@@ -127,15 +128,15 @@ pub(super) fn made_up_matches(rule: &Rule) -> Vec<PathBuf> {
 }
 
 /// For each of `sampled`, the places of those `globs` whose endings fit a name in its paths.
-fn named_in(sampled: &[Sampled], globs: &[Sampled]) -> Vec<Vec<usize>> {
+fn named_in(sampled: &[SampledRule], globs: &[SampledRule]) -> Vec<Vec<usize>> {
     let endings = globs.iter().enumerate().filter_map(|(at, it)| Some((at, vec![it.ending?])));
     let (places, endings): (Vec<_>, Vec<_>) = endings.unzip();
-    let sieve = Sieve::new(endings.into_iter());
-    let fitting = |it: &Sampled| {
+    let index = GlobIndex::new(endings.into_iter());
+    let fitting = |it: &SampledRule| {
         let names = it.paths.iter().flatten().map(|name| name.to_string_lossy());
         let names: Vec<_> = names.filter(|_| it.ending.is_some()).collect();
-        sieve
-            .sift(names.iter().map(|name| (&**name, &**name)))
+        index
+            .candidates(names.iter().map(|name| (&**name, &**name)))
             .iter()
             .map(|at| places[*at])
             .collect()
@@ -143,7 +144,7 @@ fn named_in(sampled: &[Sampled], globs: &[Sampled]) -> Vec<Vec<usize>> {
     sampled.iter().map(fitting).collect()
 }
 
-impl<'a> Sampled<'a> {
+impl<'a> SampledRule<'a> {
     fn new(rule: &'a Rule) -> Self {
         let paths = made_up_matches(rule);
         let ending = rule.pattern.segments.last().map(ends).filter(|ends| *ends != ("", ""));

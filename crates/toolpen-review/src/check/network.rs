@@ -3,9 +3,9 @@
 use std::ptr;
 
 use super::{Finding, Kind};
-use crate::hosts::{Index, is_all_public, landmarks, range_of};
+use crate::hosts::{Index, boundary_addresses, is_all_public, range_of};
 use toolpen_policy::{
-    Author, NetworkMode,
+    Author, NetworkMode, Origin,
     network::{AddressClass, HostRule, Hosts, Network},
 };
 
@@ -47,6 +47,15 @@ pub(super) fn findings(network: &Network, others: &[Finding]) -> Vec<Finding> {
             "use `mode = \"allowlist\"`, with `allow`, `host_ports` and `publish`",
         ));
     }
+    let routes = network.credentials();
+    for route in routes.iter().filter(|it| it.author == Author::User && it.allow.is_none()) {
+        let (name, url) = (&route.name, route.url());
+        let message =
+            format!("credential {name:?} lets an agent do all that its secret can at {url}");
+        let fix = "list the requests that the work needs in its `allow`";
+        let finding = Kind::OPEN_CREDENTIAL.at(&route.origin, name, message, fix);
+        found.push(Finding { hosts: vec![url], ..finding });
+    }
     for port in network.host_ports() {
         found.push(Kind::HOST_PORT.at(
             &port.origin,
@@ -60,7 +69,7 @@ pub(super) fn findings(network: &Network, others: &[Finding]) -> Vec<Finding> {
     }
     // Accepting that an agent reads a secret is not accepting that it can send it away.
     let secret = others.iter().find(|it| EXPOSING.iter().any(|kind| kind.id == it.id));
-    let hosts = || network.allowed().iter().map(|rule| rule.text.clone()).collect();
+    let hosts = || destinations(network).map(|(text, _)| text).collect();
     let way_out = secret.and_then(|secret| way_out(network, secret));
     found.extend(way_out.map(|finding| Finding { hosts: hosts(), ..finding }));
     found
@@ -69,6 +78,12 @@ pub(super) fn findings(network: &Network, others: &[Finding]) -> Vec<Finding> {
 fn about(kind: Kind, rule: &HostRule, does: &str, fix: &str) -> Finding {
     let finding = kind.at(&rule.origin, &rule.text, format!("allow {:?} {does}", rule.text), fix);
     Finding { hosts: vec![rule.text.clone()], ..finding }
+}
+
+/// Where an agent can send data: each entry of `allow`, and each credential route's URL.
+fn destinations(network: &Network) -> impl Iterator<Item = (String, &Origin)> {
+    let allowed = network.allowed().iter().map(|rule| (rule.text.clone(), &rule.origin));
+    allowed.chain(network.credentials().iter().map(|route| (route.url(), &route.origin)))
 }
 
 fn way_out(network: &Network, secret: &Finding) -> Option<Finding> {
@@ -85,13 +100,13 @@ fn way_out(network: &Network, secret: &Finding) -> Option<Finding> {
     if let Some(rule) = network.allowed().iter().find(is_open) {
         return Some(Kind::NETWORK_WITH_SECRETS.at(&rule.origin, &rule.text, anywhere, fix));
     }
-    let first = network.allowed().first()?;
+    let (first, origin) = destinations(network).next()?;
     Some(Kind::ALLOWLIST_WITH_SECRETS.at(
-        &first.origin,
+        origin,
         "allowlist",
         format!(
             "an agent can send what it reads to each allowed host, such as {:?}, and {}",
-            first.text, secret.message
+            first, secret.message
         ),
         "keep secrets from the agent, or, if no allowed host takes a stranger's uploads, accept \
          this and name those hosts in `hosts`",
@@ -100,7 +115,7 @@ fn way_out(network: &Network, secret: &Finding) -> Option<Finding> {
 
 fn guarded_addresses(rule: &HostRule) -> Option<Finding> {
     let range = range_of(rule)?;
-    let first = |wanted| landmarks(range).find(|it| AddressClass::of(*it) == wanted);
+    let first = |wanted| boundary_addresses(range).find(|it| AddressClass::of(*it) == wanted);
     if let Some(address) = first(AddressClass::Metadata) {
         let does = format!("covers {address}, where a cloud hands out the machine's credentials");
         return Some(about(Kind::METADATA, rule, &does, "remove it, or narrow the range"));

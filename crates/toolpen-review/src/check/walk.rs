@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::sieve::Ends;
+use crate::glob_index::Ends;
 use toolpen_policy::{
     Rule, RuleKind, Target,
     internals::{SPECIAL, Segment},

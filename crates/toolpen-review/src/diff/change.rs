@@ -6,7 +6,7 @@ use toolpen_policy::Origin;
 /// One thing that one policy permits and the other does not.
 #[derive(Debug, Serialize)]
 pub struct Change {
-    /// `files`, `network`, `environment`, `tools`, `limits`, `guarantees`, `findings` or `tests`.
+    /// Such as `files`, `network`, `credentials`, `environment`, `findings` or `tests`.
     pub area: &'static str,
     /// What is permitted, such as `read`, `write`, `cache`, `connect` or `pass`.
     pub access: &'static str,

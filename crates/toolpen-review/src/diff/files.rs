@@ -15,7 +15,7 @@ use super::{
     name::{Term, VARIANTS},
     reach::{Reach, gives, grant_at, granted, opened_specials},
     region::{Budget, Region},
-    rules::{Mapped, Rules, applies},
+    rules::{RuleRegions, Rules, applies},
 };
 use toolpen_policy::{Access, Rule, Target, internals::REPLACED};
 
@@ -23,7 +23,7 @@ use toolpen_policy::{Access, Rule, Target, internals::REPLACED};
 const MOST_STEPS: usize = 30_000_000;
 
 /// The highest layer at which each rule is written.
-fn layers<'a>(rules: &'a [Mapped<'_>]) -> HashMap<&'a str, &'a Rule> {
+fn layers<'a>(rules: &'a [RuleRegions<'_>]) -> HashMap<&'a str, &'a Rule> {
     let mut sorted: Vec<_> = rules.iter().collect();
     sorted.sort_by_key(|it| it.rule.layer);
     sorted.into_iter().map(|it| (it.key.as_str(), it.rule)).collect()
@@ -95,7 +95,7 @@ impl<'p> Search<'p> {
         let (from, to) = (self.from.policy, self.to.policy);
         let keys = [layers(&self.from.grants), layers(&self.to.grants)];
         let grants = self.from.grants.iter().chain(&self.to.grants);
-        let differs = |it: &&Mapped<'_>| keys.iter().any(|keys| !keys.contains_key(&*it.key));
+        let differs = |it: &&RuleRegions<'_>| keys.iter().any(|keys| !keys.contains_key(&*it.key));
         let changed: Vec<_> = grants.clone().filter(differs).collect();
         let bases = grants.flat_map(|it| &it.rule.pattern.bases).map(String::as_str);
         let borders: BTreeSet<_> = bases.chain(REPLACED).chain(to.home().to_str()).collect();
@@ -156,8 +156,8 @@ impl<'p> Search<'p> {
     fn released(
         &self,
         access: Access,
-        held: &Mapped<'p>,
-        lift: Option<&Mapped<'p>>,
+        held: &RuleRegions<'p>,
+        lift: Option<&RuleRegions<'p>>,
         found: &mut Evidence,
     ) -> Option<()> {
         if found.example.is_some() {
@@ -203,7 +203,7 @@ impl<'p> Search<'p> {
         &self,
         cause: &GainCause<'_, 'p>,
         region: &Region<'p>,
-        assumed: &[&Mapped<'p>],
+        assumed: &[&RuleRegions<'p>],
         found: &mut Evidence,
     ) -> Option<()> {
         if found.example.is_some() {
@@ -275,11 +275,11 @@ impl<'p> Search<'p> {
 
 /// The hardest to lift of the restrictions that surely cover all of `region`.
 fn blocker<'a, 'p: 'a>(
-    restrictions: impl Iterator<Item = &'a Mapped<'p>>,
+    restrictions: impl Iterator<Item = &'a RuleRegions<'p>>,
     region: &Region<'_>,
-    assumed: &[&Mapped<'_>],
+    assumed: &[&RuleRegions<'_>],
 ) -> Option<&'p Rule> {
-    let blocks = |it: &&Mapped<'p>| {
+    let blocks = |it: &&RuleRegions<'p>| {
         !it.rule.goes_by_name()
             && !assumed.iter().any(|lift| lift.lifts(it.rule))
             && it.holds(region)

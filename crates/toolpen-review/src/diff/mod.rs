@@ -5,6 +5,7 @@
 mod assurances;
 mod baseline;
 mod change;
+mod credentials;
 mod files;
 mod name;
 mod network;
@@ -50,6 +51,7 @@ pub fn diff(old: &Policy, new: &Policy) -> Diff {
 fn gains<'p>(from: &'p Rules<'p>, to: &'p Rules<'p>) -> Vec<Change> {
     let mut changes = files::gains(from, to);
     changes.extend(network::gains(from.policy.network(), to.policy.network()));
+    changes.extend(credentials::gains(from.policy, to.policy));
     changes.extend(settings::gains(from.policy, to.policy));
     changes.extend(assurances::gains(from.policy, to.policy));
     changes

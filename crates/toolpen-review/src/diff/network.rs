@@ -11,7 +11,7 @@ use std::{
 use ipnet::IpNet;
 
 use super::{Change, Side};
-use crate::hosts::{Index, landmarks, range_of, step};
+use crate::hosts::{Index, boundary_addresses, range_of, step};
 use toolpen_policy::{
     NetworkMode, Origin,
     network::{Endpoint, Host, HostRule, Hosts, Network},
@@ -22,7 +22,7 @@ pub(super) fn gains(from: &Network, to: &Network) -> Vec<Change> {
     if from.mode() == NetworkMode::Host {
         return Vec::new();
     }
-    let (before, mut changes) = (Before::new(from), Vec::new());
+    let (before, mut changes) = (OldNetwork::new(from), Vec::new());
     let mut add = |access, example: Option<Endpoint>, rule, origin: &Origin| {
         let (example, origin) = (example.map(|it| it.to_string()), origin.clone());
         changes.push(Change { area: "network", access, example, rule, origin, side: Side::New });
@@ -34,7 +34,7 @@ pub(super) fn gains(from: &Network, to: &Network) -> Vec<Change> {
         add("connect", example, "mode = \"host\"".to_owned(), origin);
     }
     for rule in to.allowed() {
-        let example = before.newcomer(rule);
+        let example = before.newly_allowed(rule);
         if example.is_some() || !before.surely_covers(rule) {
             add("connect", example, format!("allow {:?}", rule.text), &rule.origin);
         }
@@ -59,7 +59,7 @@ fn named(name: &str, port: u16) -> Endpoint {
 }
 
 /// The policy that is gained upon.
-struct Before<'n> {
+struct OldNetwork<'n> {
     index: Index<'n>,
     /// One that no rule names. What is allowed on it is allowed on all.
     spare_port: Option<u16>,
@@ -69,7 +69,7 @@ struct Before<'n> {
     past_ranges: BTreeSet<IpAddr>,
 }
 
-impl<'n> Before<'n> {
+impl<'n> OldNetwork<'n> {
     fn new(network: &'n Network) -> Self {
         let ports: HashSet<_> = network.allowed().iter().filter_map(|rule| rule.port).collect();
         let labels = network.allowed().iter().filter_map(|rule| match &rule.hosts {
@@ -92,7 +92,7 @@ impl<'n> Before<'n> {
     }
 
     /// An endpoint that `rule` covers, and this policy refuses.
-    fn newcomer(&self, rule: &HostRule) -> Option<Endpoint> {
+    fn newly_allowed(&self, rule: &HostRule) -> Option<Endpoint> {
         if !self.index.around(&rule.hosts, rule.port).is_empty() {
             return None;
         }
@@ -104,7 +104,7 @@ impl<'n> Before<'n> {
                 Hosts::Name(name) => vec![name.clone()],
                 Hosts::Below(name) => vec![format!("{}.{name}", self.spare_label)],
                 Hosts::Range(range) => {
-                    let starts = landmarks(*range).chain(self.seams(*range));
+                    let starts = boundary_addresses(*range).chain(self.seams(*range));
                     let starts = starts.filter(|it| it.to_canonical() == *it);
                     return starts
                         .map(|it| Endpoint { host: Host::Address(it), port })
@@ -115,12 +115,12 @@ impl<'n> Before<'n> {
         })
     }
 
-    /// Whether the lack of a [`Self::newcomer`] proves that there is none.
+    /// Whether the lack of a [`Self::newly_allowed`] proves that there is none.
     fn surely_covers(&self, rule: &HostRule) -> bool {
         let Some(port) = rule.port.or(self.spare_port) else {
             return !self.index.around(&rule.hosts, None).is_empty();
         };
-        // The classes of IPv6 have more borders than there are landmarks, so only ranges count.
+        // The classes of IPv6 have more borders than there are boundary_addresses, so only ranges count.
         let Some(range) = range_of(rule).filter(|it| it.addr().is_ipv6() && it.prefix_len() < 128)
         else {
             return true;

@@ -3,7 +3,7 @@
 use std::{cell::Cell, path::PathBuf};
 
 use super::name::{Term, common_name};
-use crate::sieve::Ends;
+use crate::glob_index::Ends;
 use toolpen_policy::Rule;
 
 /// Steps for one overlap. Real globs take a few dozen.

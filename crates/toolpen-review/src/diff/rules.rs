@@ -6,21 +6,21 @@ use super::{
     reach::{Reach, granted},
     region::{Budget, Region},
 };
-use crate::sieve::{Ends, Sieve};
+use crate::glob_index::{Ends, GlobIndex};
 use toolpen_policy::{Access, Policy, Rule, RuleKind, Target};
 
-/// What one look in the sieve costs, in steps of a [`Budget`].
-const STEPS_TO_SIFT: usize = 50;
+/// What one look in the index costs, in steps of a [`Budget`].
+const STEPS_PER_LOOKUP: usize = 50;
 
 /// A rule, with what it covers.
-pub(super) struct Mapped<'p> {
+pub(super) struct RuleRegions<'p> {
     pub rule: &'p Rule,
     pub regions: Vec<Region<'p>>,
     /// Equal for rules that differ only in where they are written.
     pub key: String,
 }
 
-impl<'p> Mapped<'p> {
+impl<'p> RuleRegions<'p> {
     fn all(rules: impl IntoIterator<Item = &'p Rule>) -> Vec<Self> {
         let map = |rule: &'p Rule| {
             let pattern = &rule.pattern;
@@ -44,22 +44,22 @@ impl<'p> Mapped<'p> {
 
 pub(super) struct Rules<'p> {
     pub policy: &'p Policy,
-    pub grants: Vec<Mapped<'p>>,
-    pub restrictions: Vec<Mapped<'p>>,
-    pub lifts: Vec<Mapped<'p>>,
+    pub grants: Vec<RuleRegions<'p>>,
+    pub restrictions: Vec<RuleRegions<'p>>,
+    pub lifts: Vec<RuleRegions<'p>>,
     /// Of the restrictions' regions, made on first use.
-    sieve: OnceCell<Sieve>,
+    index: OnceCell<GlobIndex>,
     /// For each of those regions, its restriction's place.
     owners: Vec<usize>,
 }
 
 impl<'p> Rules<'p> {
     pub(super) fn of(policy: &'p Policy) -> Self {
-        let (grants, lifts) = (Mapped::all(policy.grants()), Mapped::all(policy.lifts()));
-        let restrictions = Mapped::all(policy.restrictions());
+        let (grants, lifts) = (RuleRegions::all(policy.grants()), RuleRegions::all(policy.lifts()));
+        let restrictions = RuleRegions::all(policy.restrictions());
         let places = restrictions.iter().enumerate();
         let owners = places.flat_map(|(place, it)| it.regions.iter().map(move |_| place)).collect();
-        Self { policy, grants, restrictions, lifts, sieve: OnceCell::new(), owners }
+        Self { policy, grants, restrictions, lifts, index: OnceCell::new(), owners }
     }
 
     /// The restrictions on `access` that could cover a path with these names. `None` if work ran out.
@@ -68,11 +68,12 @@ impl<'p> Rules<'p> {
         access: Access,
         names: impl Iterator<Item = Ends<'a>>,
         budget: &Budget,
-    ) -> Option<impl Iterator<Item = &Mapped<'p>>> {
+    ) -> Option<impl Iterator<Item = &RuleRegions<'p>>> {
         let regions = self.restrictions.iter().flat_map(|it| &it.regions);
-        let sieve = self.sieve.get_or_init(|| Sieve::new(regions.map(|it| it.ends().collect())));
-        let places = sieve.sift(names);
-        budget.spend(STEPS_TO_SIFT + places.len())?;
+        let index =
+            self.index.get_or_init(|| GlobIndex::new(regions.map(|it| it.ends().collect())));
+        let places = index.candidates(names);
+        budget.spend(STEPS_PER_LOOKUP + places.len())?;
         let near = places.into_iter().map(|place| &self.restrictions[self.owners[place]]);
         Some(near.filter(move |it| applies(it.rule, access)))
     }

@@ -48,6 +48,10 @@ pub(super) fn gains(from: &Policy, to: &Policy) -> Vec<Change> {
         let rule = format!("{key} limit of {}{unit}", limit.value);
         add("limits", "use", &example, rule, Some(&limit.origin), side);
     }
+    if let Some(origin) = from.fixed().filter(|_| to.fixed().is_none()) {
+        let rule = "fixed = true".to_owned();
+        add("sandbox", "grant", "more to a running session", rule, Some(origin), Side::Old);
+    }
     for name in
         Guarantee::ALL.into_iter().filter(|it| to.is_optional(*it) && !from.is_optional(*it))
     {

@@ -3,6 +3,7 @@
 use super::{
     Enforcement::{Allowed, Enforced},
     Explanation,
+    request::requests_of,
 };
 use toolpen_policy::{
     Guarantee, NetworkMode, Policy,
@@ -47,6 +48,9 @@ pub(super) fn explain_connection(policy: &Policy, to: &Endpoint) -> Explanation 
         rule,
         overrode: Vec::new(),
         lifts: Vec::new(),
+        routes: (network.credentials().iter().filter(|route| route.endpoint() == *to))
+            .map(|route| format!("{route} carries {:?}", requests_of(route)))
+            .collect(),
         remedy,
         commands,
         local: "not enforced: commands have the host's whole network",

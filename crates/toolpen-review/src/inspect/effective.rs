@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::request::requests_of;
 use toolpen_policy::{Author, Origin, Policy, Rule, floor::FloorSetting};
 
 /// A policy with all that it extends. It holds no variable's value.
@@ -146,6 +147,13 @@ fn settings(policy: &Policy) -> Vec<Setting> {
     {
         ports.iter().for_each(|port| add(name, &port.number.to_string(), Some(&port.origin)));
     }
+    for route in network.credentials() {
+        let (name, origin) = (&route.name, Some(&route.origin));
+        add("credential.secret", &format!("{name}: {}", route.secret).replace('"', ""), origin);
+        for request in requests_of(route) {
+            add("credential.allow", &format!("{name}: {request}"), origin);
+        }
+    }
     for name in &record.passed {
         add("env.pass", &name.text, Some(&name.origin));
     }
@@ -168,6 +176,9 @@ fn settings(policy: &Policy) -> Vec<Setting> {
     }
     for guarantee in policy.optional_guarantees() {
         add("sandbox.optional", guarantee.name(), record.optional.as_ref());
+    }
+    if let Some(origin) = policy.fixed() {
+        add("sandbox.fixed", "true", Some(origin));
     }
     settings
 }

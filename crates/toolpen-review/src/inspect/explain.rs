@@ -7,6 +7,7 @@ use super::{
     commands::for_commands,
     connection::explain_connection,
     question::{FileAccess, Question},
+    request::explain_request,
 };
 use toolpen_policy::{
     Access, Origin, Policy, PolicyError, Reason, Rule, RuleKind, internals::Roots,
@@ -20,7 +21,11 @@ pub fn explain(
     cwd: &Path,
 ) -> Result<Explanation, PolicyError> {
     let roots = Roots { workspace: policy.workspace(), home: policy.home(), relative: cwd };
-    let question = Question::parse(access, target, &roots, &Origin::whole("policy explain"))?;
+    let origin = Origin::whole("policy explain");
+    if access == "request" {
+        return explain_request(policy, target, &origin);
+    }
+    let question = Question::parse(access, target, &roots, &origin)?;
     Ok(answer(policy, &question))
 }
 
@@ -85,6 +90,7 @@ fn explain_file(policy: &Policy, file: &FileAccess) -> Explanation {
         rule,
         overrode: overrode.into_iter().map(ShownRule::from).collect(),
         lifts: lifts.into_iter().map(ShownRule::from).collect(),
+        routes: Vec::new(),
         remedy: denial.map(|denial| denial.remedy),
         commands: for_commands(policy, file),
         local,

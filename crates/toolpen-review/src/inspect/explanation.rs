@@ -9,7 +9,7 @@ use super::{Enforcement, ForCommands, ShownRule};
 /// The verdict on one access, as the sandbox backend gives it.
 #[derive(Debug, Serialize)]
 pub struct Explanation {
-    /// `read`, `write` or `connect`.
+    /// `read`, `write`, `connect` or `request`.
     pub access: String,
     /// The absolute path, or the host.
     pub target: String,
@@ -23,6 +23,9 @@ pub struct Explanation {
     pub overrode: Vec<ShownRule>,
     /// The `except` and `unprotect` rules that lifted one of those.
     pub lifts: Vec<ShownRule>,
+    /// For a connection, the credential routes that lead there whatever the verdict.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<String>,
     /// The change that would allow it.
     pub remedy: Option<String>,
     /// How it holds for commands. For the file tools, every rule is enforced.
@@ -43,6 +46,7 @@ impl fmt::Display for Explanation {
         row("rule", &self.rule)?;
         self.overrode.iter().try_for_each(|rule| row("overrode", rule))?;
         self.lifts.iter().try_for_each(|rule| row("lifted by", rule))?;
+        self.routes.iter().try_for_each(|route| row("route", route))?;
         let strength = match self.commands.enforcement {
             Enforcement::Allowed => "allowed",
             Enforcement::Enforced => "enforced",

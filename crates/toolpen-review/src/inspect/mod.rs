@@ -8,6 +8,7 @@ mod effective;
 mod explain;
 mod explanation;
 mod question;
+mod request;
 
 pub(crate) use cases::cases_of;
 pub use cases::{Outcome, test};

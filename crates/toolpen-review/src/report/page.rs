@@ -199,9 +199,11 @@ fn settings(page: &mut Html, settings: &[Setting]) {
     let row = |it: &Setting| row![it.name, &it.value, place(&it.file, it.line)];
     // The shipped lists of variables and guarantees are long, and the same in every report.
     let is_routine = |it: &&Setting| it.file == "read-only.toml" || it.file == "blocklist.toml";
-    let others = settings.iter().filter(|it| !it.name.starts_with("network."));
+    let others = settings
+        .iter()
+        .filter(|it| !it.name.starts_with("network.") && !it.name.starts_with("credential."));
     let (routine, chosen): (Vec<_>, Vec<_>) = others.partition(is_routine);
-    page.markup("<h2>Variables and limits</h2>");
+    page.markup("<h2>Variables, limits and other settings</h2>");
     if !chosen.is_empty() {
         page.table(&HEADINGS, chosen.into_iter().map(row));
     }

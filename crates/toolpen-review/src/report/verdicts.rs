@@ -65,7 +65,7 @@ impl AccessRow {
     }
 }
 
-/// What a setting under `[network]` gives an agent.
+/// What a setting under `[network]` or `[[credential]]` gives an agent.
 #[derive(Serialize)]
 pub(super) struct NetworkRow {
     #[serde(flatten)]
@@ -77,7 +77,12 @@ impl NetworkRow {
     /// `None` for any other setting.
     pub(super) fn new(policy: &Policy, setting: &Setting) -> Option<Self> {
         let is_any_host = setting.value == "*" || setting.value.starts_with("*:");
-        let meaning = match setting.name.strip_prefix("network.")? {
+        let key = setting.name.strip_prefix("network.");
+        let meaning = match key
+            .or(setting.name.starts_with("credential.").then_some(setting.name))?
+        {
+            "credential.secret" => "the use of this secret through its route, and never the secret",
+            "credential.allow" => "these requests with that secret, under any mode",
             "mode" => match policy.network().mode() {
                 NetworkMode::None => "a loopback of its own, and no other host",
                 NetworkMode::Host => "the host's whole network, its loopback included",

@@ -34,9 +34,9 @@ pub(crate) enum PolicyCommand {
     #[command(after_help = "Example: toolpen policy explain read .env")]
     Explain {
         /// What the agent would do
-        #[arg(value_parser = ["read", "write", "connect"])]
+        #[arg(value_parser = ["read", "write", "connect", "request"])]
         access: String,
-        /// A path, or a host and port
+        /// A path, a host and port, or for a credential route a method and a URL
         target: String,
         #[command(flatten)]
         named: Named,

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-const MAX_CLUE_BYTES: usize = 24;
-const MAX_CLUES: usize = 3;
+const MAX_KEY_BYTES: usize = 24;
+const MAX_KEYS: usize = 3;
 
 /// What a name starts with, and what it ends with. A known name is both.
 pub(crate) type Ends<'a> = (&'a str, &'a str);
 
-/// Each item is filed under one clue that a match must show. Letter case is ignored.
+/// Each item is filed under one key that a match must show. Letter case is ignored.
 #[derive(Default)]
-pub(crate) struct Sieve {
+pub(crate) struct GlobIndex {
     /// By starts, and by reversed ends.
     filed: [Trie; 2],
-    clueless: Vec<usize>,
+    unkeyed: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -23,8 +23,8 @@ struct Trie {
 }
 
 impl Trie {
-    fn file(&mut self, clue: &[u8], place: usize) {
-        clue.iter()
+    fn file(&mut self, key: &[u8], place: usize) {
+        key.iter()
             .fold(self, |node, byte| node.longer.entry(*byte).or_default())
             .places
             .push(place);
@@ -41,30 +41,30 @@ impl Trie {
     }
 }
 
-impl Sieve {
+impl GlobIndex {
     /// Each item comes with the ends of names that every match of it has.
     pub(crate) fn new<'a>(items: impl Iterator<Item = Vec<Ends<'a>>>) -> Self {
         let of_item = |ends: Vec<Ends<'_>>| -> Vec<_> {
             // The first names are mostly those of the workspace, which every item has.
-            let all = ends.into_iter().rev().flat_map(|ends| clues(ends).into_iter().enumerate());
-            all.filter(|(_, clue)| !clue.is_empty()).take(MAX_CLUES).collect()
+            let all = ends.into_iter().rev().flat_map(|ends| keys(ends).into_iter().enumerate());
+            all.filter(|(_, key)| !key.is_empty()).take(MAX_KEYS).collect()
         };
         let items: Vec<_> = items.map(of_item).collect();
         let mut uses: HashMap<_, usize> = HashMap::new();
-        items.iter().flatten().for_each(|clue| *uses.entry(clue).or_default() += 1);
-        let mut sieve = Self::default();
+        items.iter().flatten().for_each(|key| *uses.entry(key).or_default() += 1);
+        let mut index = Self::default();
         for (place, own) in items.iter().enumerate() {
-            match own.iter().min_by_key(|clue| uses[clue]) {
-                Some((side, clue)) => sieve.filed[*side].file(clue, place),
-                None => sieve.clueless.push(place),
+            match own.iter().min_by_key(|key| uses[key]) {
+                Some((side, key)) => index.filed[*side].file(key, place),
+                None => index.unkeyed.push(place),
             }
         }
-        sieve
+        index
     }
 
     /// The places, in order, of all items but those that surely do not match these names.
-    pub(crate) fn sift<'a>(&self, names: impl Iterator<Item = Ends<'a>>) -> Vec<usize> {
-        let mut found = self.clueless.clone();
+    pub(crate) fn candidates<'a>(&self, names: impl Iterator<Item = Ends<'a>>) -> Vec<usize> {
+        let mut found = self.unkeyed.clone();
         for (head, tail) in names {
             self.filed[0].collect(head.bytes(), &mut found);
             self.filed[1].collect(tail.bytes().rev(), &mut found);
@@ -75,9 +75,9 @@ impl Sieve {
     }
 }
 
-fn clues((head, tail): Ends<'_>) -> [Vec<u8>; 2] {
+fn keys((head, tail): Ends<'_>) -> [Vec<u8>; 2] {
     let (head, tail) = (head.as_bytes(), tail.as_bytes());
-    let mut end = tail[tail.len().saturating_sub(MAX_CLUE_BYTES)..].to_ascii_lowercase();
+    let mut end = tail[tail.len().saturating_sub(MAX_KEY_BYTES)..].to_ascii_lowercase();
     end.reverse();
-    [head[..head.len().min(MAX_CLUE_BYTES)].to_ascii_lowercase(), end]
+    [head[..head.len().min(MAX_KEY_BYTES)].to_ascii_lowercase(), end]
 }

@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, ops::Bound};
 use toolpen_policy::Rule;
 
 /// Places in a list of rules, by lower-case path: the blocklist ignores letter case.
-pub(super) struct Nearby(BTreeMap<String, Vec<usize>>);
+pub(super) struct RulesByPath(BTreeMap<String, Vec<usize>>);
 
-impl Nearby {
+impl RulesByPath {
     pub(super) fn new<'a>(rules: impl Iterator<Item = &'a Rule>) -> Self {
         let mut places: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (place, rule) in rules.enumerate() {
