@@ -66,3 +66,14 @@ def test_home_and_root_are_never_implied(host):
 def test_a_start_directory_must_exist_and_be_granted(host, cwd, words):
     run = host.sh("true", "--workspace", ".", "--cwd", cwd)
     assert run.returncode == 125 and words in run.stderr
+
+
+def test_a_workspace_that_is_replaced_ends_the_sessions_work(host, kind):
+    pen = host.session()
+    old = host.workspace.rename(host.root / "old")
+    host.workspace.mkdir()
+    for result in (pen.call("write_file", path="a", content="x"), pen.terminal("touch a")):
+        assert "start a new session" in result["error"]
+    assert not [*old.iterdir(), *host.workspace.iterdir()]
+    old.rename(host.workspace)
+    assert pen.terminal("touch a")["exit_code"] == 0

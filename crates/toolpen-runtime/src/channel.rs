@@ -17,7 +17,7 @@ use tokio::{
     sync::{mpsc, watch},
 };
 use toolpen_context::RuleFile;
-use toolpen_protocol::{Job, Message, Notice, Reply, Request, Subcall, frame};
+use toolpen_protocol::{Job, Message, Notice, Reply, Request, Subcall, frame, tools::process};
 use toolpen_tools::Setup;
 
 use crate::{
@@ -25,6 +25,7 @@ use crate::{
     network::Plan,
     warn::{warn, warn_once},
     worker::{self, describe_exit, read},
+    workspace::PinnedWorkspace,
 };
 
 /// Notices that wait to be taken. Past this the oldest are dropped.
@@ -39,6 +40,8 @@ pub(crate) struct Channel {
     reports: tokio::sync::Mutex<mpsc::Receiver<String>>,
     /// Why the worker is gone, once it and all that it started are.
     ended: watch::Receiver<Option<String>>,
+    /// `None` on `local`, where each call finds the workspace by its path.
+    workspace: Option<PinnedWorkspace>,
 }
 
 struct Calls {
@@ -90,6 +93,7 @@ impl Channel {
 
     /// Leaves what was found out about this host in `setup`, whether or not the worker starts.
     pub(crate) async fn open_quietly(setup: &mut Setup) -> Result<(Self, Plan), Error> {
+        let workspace = setup.confined.then(|| PinnedWorkspace::new(setup.policy.workspace()));
         let ((stream, keeper, findings), network) = loop {
             let (network, gate) = Plan::make(setup)?;
             match worker::start(setup, gate).await {
@@ -111,11 +115,15 @@ impl Channel {
         tokio::spawn(attend(stream, keeper, frames, Arc::clone(&calls), end));
         let next_id = AtomicU64::new(1);
         let (notices, reports) = (notices.into(), mpsc::channel(1).1.into());
-        Ok((Self { outgoing, calls, next_id, notices, reports, ended }, network))
+        Ok((Self { outgoing, calls, next_id, notices, reports, ended, workspace }, network))
     }
 
     /// Has the worker start on `job`. An error says why it cannot.
     pub(crate) fn start(&self, job: Job) -> Result<Pending<'_>, String> {
+        // Jobs can still be looked at, and ended.
+        if !matches!(&job, Job::Tool { name, .. } if name == process::NAME) {
+            self.workspace.iter().try_for_each(PinnedWorkspace::check)?;
+        }
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, events) = mpsc::unbounded_channel();
         let mut calls = self.calls.lock();

@@ -40,6 +40,7 @@ mod todo;
 mod tool_spec;
 mod warn;
 mod worker;
+mod workspace;
 
 pub use backend::{Backend, serve_if_worker};
 pub use caches::SavedCaches;
