@@ -147,3 +147,17 @@ def test_calls_in_flight_fail_when_the_worker_dies(pen, nap):
     for call in calls:
         assert "worker" in pen.finish_call(call)["error"]
     eventually(lambda: not any(map(pids_running, sleeps)))
+
+
+def test_read_only_folders_do_not_keep_the_scratch_folder(host):
+    host.become("docker").env["TMPDIR"] = str(host.outside)
+    kept = host.workspace / "kept"
+    kept.mkdir(mode=0o500)
+    command = (
+        f'cd "$TMPDIR" && mkdir -p a/b && ln -s {kept} a/b && chmod 500 a/b && chmod 0 a && pwd'
+    )
+    pen = host.session()
+    made = pen.terminal(command)
+    assert made["output"].startswith(str(host.outside))
+    pen.close()
+    assert list(host.outside.iterdir()) == [] and kept.stat().st_mode & 0o777 == 0o500

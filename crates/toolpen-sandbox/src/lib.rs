@@ -24,6 +24,7 @@ mod limits;
 mod mechanism;
 mod root;
 mod run;
+mod scratch;
 mod secret_view;
 mod sys;
 

@@ -217,9 +217,11 @@ pub(crate) fn keep(
 /// Removes the session's own files from the host.
 fn clean_up(scratch: &Path, temporary: Option<&TemporaryJournal>) {
     for path in temporary.iter().flat_map(|journal| journal.entries_left()) {
-        let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        if fs::remove_file(&path).is_err() {
+            crate::scratch::remove(&path);
+        }
     }
-    let _ = fs::remove_dir_all(scratch);
+    crate::scratch::remove(scratch);
 }
 
 /// Returns the enforcer, which has work left once the worker's programs are gone.
