@@ -19,4 +19,6 @@ def run(host: Host) -> Iterator[Row]:
         def theirs() -> None:
             host.spawn(python, "-c", CODE)
 
-        yield from as_an_agent("Warm `execute_code`", "`python3 -c`", ours, theirs, 0.5)
+        yield from as_an_agent(
+            "Warm `execute_code`", "`python3 -c`", ours, theirs, 0.5, max_hurried=1.1
+        )

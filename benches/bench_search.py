@@ -3,6 +3,7 @@
 The tree is a repository with a `.gitignore`: 550 folders of 20 files, 1 to 16 kB each, all in the
 page cache. toolpen is timed over MCP in a warm session, and `rg --hidden -n` from spawn to exit.
 For the common word, both find every match, but rg prints counts and toolpen a page of 50.
+The last row is for the same tree with compiled files in it: two `.pyc` and one `.so` a folder.
 """
 
 import random
@@ -29,6 +30,13 @@ def make_tree(root: Path) -> None:
         path.write_text(text + ("needle_42\n" if n % 250 == 0 else ""))
 
 
+def add_binaries(root: Path) -> None:
+    chance = random.Random(2)
+    for folder in root.glob("crate*/module*"):
+        for name, most in [("a.pyc", 40_000), ("b.pyc", 40_000), ("c.so", 250_000)]:
+            (folder / name).write_bytes(bytes(16) + chance.randbytes(chance.randint(2000, most)))
+
+
 def run(host: Host) -> Iterator[Row]:
     rg = program("rg", "ripgrep")
     make_tree(host.workspace)
@@ -37,7 +45,10 @@ def run(host: Host) -> Iterator[Row]:
             ("a rare word", "needle", "-n"),
             ("a regex", r"\w+_\d+$", "-n"),
             ("a common word", "buffer index", "-c"),
+            ("among binary files", "needle", "-n"),
         ]:
+            if "binary" in name:
+                add_binaries(host.workspace)
             ours = partial(session.call, "search_files", pattern=pattern)
             theirs = partial(host.spawn, rg, "--hidden", flag, pattern, ".")
             if ours()["total_count"] != host.spawn(rg, "--hidden", pattern, ".").count(b"\n"):

@@ -17,4 +17,6 @@ def run(host: Host) -> Iterator[Row]:
         def theirs() -> None:
             host.spawn(bash, "-c", "echo hi")
 
-        yield from as_an_agent("Warm `terminal`, `echo hi`", "`bash -c`", ours, theirs, 1)
+        yield from as_an_agent(
+            "Warm `terminal`, `echo hi`", "`bash -c`", ours, theirs, 1, max_hurried=1.3
+        )

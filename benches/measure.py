@@ -62,7 +62,14 @@ def median_ms(
 
 
 def as_an_agent(
-    work: str, peer: str, ours: Action, theirs: Action, max_ratio: float, rounds: int = 200
+    work: str,
+    peer: str,
+    ours: Action,
+    theirs: Action,
+    max_ratio: float,
+    rounds: int = 200,
+    *,
+    max_hurried: float | None = None,
 ) -> Iterator[Row]:
     """The median with a pause before each call, then its 99th percentile, then with no pause."""
     paced = times_ms(ours, theirs, rounds, AGENT_PAUSE)
@@ -71,7 +78,7 @@ def as_an_agent(
     yield Row("… 99th percentile", peer, *slowest)
     # Not in turn, or the peer's time would be a pause in which toolpen gets ready.
     hurried = [times_ms(action, lambda: None, rounds, 0)[0] for action in (ours, theirs)]
-    yield Row("… back to back", peer, *_of_each(statistics.median, hurried))
+    yield Row("… back to back", peer, *_of_each(statistics.median, hurried), max_ratio=max_hurried)
 
 
 def _of_each(
