@@ -1,11 +1,11 @@
 //! A profile's `config.yaml`: the keys that toolpen reads, each with its line.
 
-use std::{collections::BTreeMap, fmt, path::Path, str::FromStr};
+use std::{collections::BTreeMap, fmt, io, path::Path, str::FromStr};
 
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
+use toolpen_policy::text;
 
-use super::read_setting_file;
 use crate::{Error, Sourced};
 
 const VERSION: u32 = 1;
@@ -228,5 +228,17 @@ impl<'de> Visitor<'de> for NodeVisitor {
             }
         }
         Ok(Node::Map(map))
+    }
+}
+
+/// `None` only if nothing is there: a dangling link must not pass for "use the defaults".
+pub(super) fn read_setting_file(path: &Path) -> Result<Option<String>, Error> {
+    match text::read(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
+        Err(error) => Err(Error::Config(format!(
+            "{}: cannot be read: {error}; repair or remove it",
+            path.display()
+        ))),
     }
 }

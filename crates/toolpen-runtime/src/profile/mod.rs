@@ -9,9 +9,9 @@ use std::{
 };
 
 use serde::Serialize;
-use toolpen_policy::text;
 
 pub(crate) use self::file::ProfileFile;
+use self::file::read_setting_file;
 use crate::{
     Error, Options, Sourced,
     config::{absolute, home_directory},
@@ -191,18 +191,6 @@ fn is_valid(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(plain)
         && name.chars().all(|c| plain(c) || c == '-' || c == '_')
-}
-
-/// `None` only if nothing is there: a dangling link must not pass for "use the defaults".
-fn read_setting_file(path: &Path) -> Result<Option<String>, Error> {
-    match text::read(path) {
-        Ok(text) => Ok(Some(text)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(None),
-        Err(error) => Err(Error::Config(format!(
-            "{}: cannot be read: {error}; repair or remove it",
-            path.display()
-        ))),
-    }
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
