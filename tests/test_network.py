@@ -196,6 +196,16 @@ def test_a_refusal_goes_to_the_call_that_met_it(host, net):
     assert targets(pen.terminal("true")) == []
 
 
+def test_a_scripts_command_learns_of_its_own_refusal(host, net):
+    commands = [f"{CURL} one.example.com", "true"]
+    code = f"""from hermes_tools import terminal
+for command in {commands!r}:
+    print([it["target"] for it in terminal(command).get("blocked", [])])"""
+    result = host.call("execute_code", *host.allowing(), code=code)
+    assert result["output"] == "['one.example.com:80']\n[]\n"
+    assert targets(result) == ["one.example.com:80"]
+
+
 def test_bad_requests_get_an_error_and_starve_nothing(host, net):
     net.serve("web", PUBLIC, 80)
     script = f"""{RAW}

@@ -123,3 +123,19 @@ def test_a_denied_file_is_neither_edited_nor_shown(host, backend):
     assert host.call("patch", *host.policy('[filesystem]\nexcept = ["**/.env"]'), **change)[
         "success"
     ]
+
+
+def test_matches_that_overlap_are_several_under_every_strategy(host, pen):
+    for text, old in [
+        ("step()\n" * 3, "step()\nstep()"),
+        ("step()\r\n" * 3, "step()\nstep()"),
+        ("  step()\n" * 3, "step()\nstep()\n"),
+        ("a  b\n" * 3, "a b\na b"),
+        ("x a  a  a y", "a a"),
+        ("it’s\n" * 3, "it's\nit's"),
+    ]:
+        path = host.write("a.py", text)
+        edit = {"path": "a.py", "old_string": old, "new_string": "new\n"}
+        assert "2 matches" in pen.call("patch", **edit)["error"], text
+        assert path.read_bytes() == text.encode()
+        assert pen.call("patch", **edit, replace_all=True)["replacements"] == 1

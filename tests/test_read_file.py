@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import struct
 
 import pytest
 from harness import write
@@ -44,7 +45,7 @@ def test_pages_give_the_whole(host, pen, width):
 
 def test_bounds_and_long_lines(host, pen):
     host.write("f.txt", "é" * 100_000 + "\nend\n")
-    first = pen.call("read_file", path="f.txt", offset=-4, limit=0)
+    first = pen.call("read_file", path="f.txt", offset=-4, limit=-1)
     assert first["content"] == "1|" + "é" * 2000 + "... [truncated]"
     past = pen.call("read_file", path="f.txt", offset=99)
     assert (past["content"], past["total_lines"], past["truncated"]) == ("", 2, False)
@@ -166,3 +167,58 @@ def test_an_image_has_a_size_limit(host):
     assert base64.b64decode(host.call("read_file", path="a.png")["base64_content"]) == stored
     host.write("a.png", stored + b"\0")
     assert "scaled down" in host.call("read_file", path="a.png")["error"]
+
+
+def test_a_cut_line_is_declared(host, pen):
+    host.write("a.txt", "short\n" + "x" * 5000 + "\n")
+    result = pen.call("read_file", path="a.txt")
+    assert result["truncated_lines"] and "line 2" in result["hint"]
+    assert "truncated_lines" not in pen.call("read_file", path="a.txt", limit=1)
+
+
+def test_lines_that_end_in_cr_are_lines_to_every_file_tool(host, pen):
+    for encoding in ("utf-8", "utf-16", "latin-1"):
+        path = host.write("a.txt", "é\rtwo\rthree\r".encode(encoding))
+        page = pen.call("read_file", path="a.txt")
+        assert (page["content"], page["total_lines"]) == ("1|é\n2|two\n3|three", 3)
+        [match] = pen.call("search_files", pattern="^two$")["matches"]
+        assert (match["line"], match["content"]) == (2, "two")
+        pen.call("patch", path="a.txt", old_string="é\ntwo", new_string="é\n2\nb")
+        pen.call("patch", patch="*** Update File: a.txt\n b\n-three\n+3\n")
+        assert path.read_bytes().decode(encoding) == "é\r2\rb\r3\r"
+        pen.call("write_file", path="a.txt", content="é\nc\n")
+        assert path.read_bytes().decode(encoding) == "é\rc\r"
+        pen.call("write_file", path="a.txt", content="é\r\nc\r\n")
+        assert path.read_bytes().decode(encoding) == "é\r\nc\r\n"
+
+
+def test_an_image_with_too_long_a_side_is_refused(host, pen):
+    def headers(width, height):
+        webp = b"RIFF\0\0\0\0WEBPVP8"
+        yield b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">IIBB", width, height, 8, 2)
+        yield b"GIF89a" + struct.pack("<HH", width, height)
+        yield b"\xff\xd8\xff\xe0\0\4ab\xff\xc2\0\x11\x08" + struct.pack(">HH", height, width)
+        yield webp + b" " + bytes(7) + b"\x9d\x01\x2a" + struct.pack("<HH", width, height)
+        yield webp + b"L\0\0\0\0\x2f" + struct.pack("<I", width - 1 | height - 1 << 14)
+        yield webp + b"X" + bytes(8) + struct.pack("<HxHx", width - 1, height - 1)
+
+    for fits, tall in zip(headers(8, 8000), headers(8, 9000), strict=True):
+        host.write("fits", fits + bytes(99))
+        host.write("tall", tall + bytes(99))
+        assert pen.call("read_file", path="fits")["is_image"]
+        assert "8×9000" in pen.call("read_file", path="tall")["error"]
+
+
+def test_a_name_that_only_looks_the_same_is_pointed_to(host, pen):
+    for stored, typed in [
+        ("Shot 9.41\u202fAM.txt", "Shot 9.41 AM.txt"),
+        ("re\u0301sume\u0301 e\u0301te\u0301.md", "résumé été.md"),
+        ("Ann’s cafe\u0301/a.txt", "Ann's café/a.txt"),
+    ]:
+        path = host.write(stored, "found")
+        [similar] = pen.call("read_file", path=typed)["similar_files"]
+        assert host.workspace / similar == path
+        edit = pen.call("patch", path=typed, old_string="a", new_string="b")
+        assert edit["similar_files"] == [similar]
+        assert stored in pen.call("search_files", pattern="a", path=typed)["error"]
+        assert "looks the same" in pen.call("write_file", path=typed, content="")["_warning"]

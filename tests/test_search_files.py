@@ -2,6 +2,7 @@
 
 import os
 import random
+import subprocess
 
 import pytest
 from harness import write
@@ -192,3 +193,112 @@ def test_any_pages_put_together_give_the_whole(host, seed):
         assert (page["total_count"], page["truncated"]) == (len(whole), len(found) < len(whole))
         offset = page.get("next_offset")
     assert found == whole
+
+
+def test_what_is_named_or_tracked_beats_ignore_rules(host, pen):
+    names = ["jobs/a.txt", "jobs/deep/b.txt", "dist/c.txt", "dist/kept/d.txt", "env/e.txt", "t.log"]
+    for name in [*names, "src/f.txt", "src/g.log", "jobs/tracked.txt", "dist/kept/untracked.txt"]:
+        host.write(name, "needle\n")
+    host.write(".gitignore", "jobs/*\ndist/\n*.log\n")
+    host.write("env/.gitignore", "*\n")
+    host.git("init", "-q")
+    host.git("add", "-f", "jobs/tracked.txt", "dist/kept/d.txt", "t.log")
+    jobs = ["a.txt", "b.txt", "tracked.txt"]
+    for arguments, found in [
+        ({}, ["d.txt", "tracked.txt", "f.txt", "t.log"]),
+        ({"path": "jobs"}, jobs),
+        ({"file_glob": "jobs/**"}, jobs),
+        ({"path": "dist/kept"}, ["d.txt", "untracked.txt"]),
+        ({"file_glob": "{dist,env}/*"}, ["c.txt", "e.txt"]),
+        ({"path": "env"}, ["e.txt"]),
+        ({"path": "src"}, ["f.txt"]),
+    ]:
+        result = pen.call("search_files", pattern="needle", **arguments)
+        assert [os.path.basename(path) for path in paths(result)] == found, arguments
+    assert pen.call("search_files", pattern="dist/*.txt", target="files")["files"] == [
+        "./dist/c.txt"
+    ]
+    both = pen.call("search_files", pattern="*.txt", target="files", file_glob="src/*")
+    assert both["files"] == ["./src/f.txt"]
+    assert "b.txt" in pen.request("toolpen/expand", message="@folder:jobs")["message"]
+
+
+def test_a_glob_may_start_at_the_working_directory_or_at_the_path(host, pen):
+    for name in ("src/a.ts", "src/ui/b.ts", "src/ui/c.js", "lib/d.ts"):
+        host.write(name, "needle\n")
+    for path, glob, found in [
+        ("src", "src/**/*.ts", ["src/a.ts", "src/ui/b.ts"]),
+        ("src/ui", "src/ui/*.js", ["src/ui/c.js"]),
+        ("src", "ui/*.ts", ["src/ui/b.ts"]),
+        ("src", "!src/ui/**", ["src/a.ts"]),
+        ("src", "lib/*.ts", []),
+    ]:
+        assert paths(pen.call("search_files", pattern="needle", path=path, file_glob=glob)) == found
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_generated_trees_give_what_ripgrep_gives(host, backend, seed):
+    """Where a folder is named or a glob has a `/`, toolpen may find more, but never less."""
+    chance = random.Random(seed)
+    folders = ["", "src/", "src/ui/", "src/ui/gen/", "gen/", "gen/src/", "doc/", ".hid/"]
+    rules = [
+        "*.log",
+        "!a.log",
+        "gen/",
+        "/gen",
+        "ui/*",
+        "!ui/b.*",
+        "**/gen/*.ts",
+        "[ab].js",
+        "/*.ts",
+    ]
+    for folder in folders:
+        for name in chance.sample(["a.ts", "b.ts", "a.js", "b.js", "a.log", "b.log"], 4):
+            host.write(folder + name, "".join(chance.choices(["hit\n", "a hit\n", "miss\n"], k=4)))
+    for name in [
+        ".git/info/exclude",
+        ".gitignore",
+        "src/.gitignore",
+        "src/.ignore",
+        "gen/.rgignore",
+    ]:
+        host.write(name, "\n".join(chance.sample(rules, 2)))
+    pen = host.session()
+    for path in (".", "src", "src/ui", "doc"):
+        for glob in (
+            None,
+            "*.ts",
+            "*.{js,log}",
+            "!*.js",
+            "!ui",
+            "src/**/*.ts",
+            "**/ui/*",
+            "!src/ui/**",
+        ):
+            flags = [f"--glob={glob}"] if glob else []
+            command = ["rg", "--hidden", "-n", *flags, "--glob=!.git", "^hit", path]
+            printed = subprocess.run(command, cwd=host.workspace, env=host.env, capture_output=True)
+            assert printed.returncode < 2 or b"No files were searched" in printed.stderr
+            theirs = set(printed.stdout.decode().splitlines())
+            result = pen.call("search_files", pattern="^hit", path=path, file_glob=glob, limit=999)
+            ours = {":".join(map(str, row)) for row in rows(result)}
+            may_be_more = path == "src/ui" or glob in ("src/**/*.ts", "**/ui/*")
+            assert ours >= theirs if may_be_more else ours == theirs, (path, glob)
+
+
+def test_a_costly_pattern_is_refused_or_given_only_shorter_lines(host, pen):
+    host.write("long.txt", "a" * (2 << 20))
+    host.write("short.txt", "b" * 2000)
+    assert "limit" in pen.call("search_files", pattern="(a{1000}){1000}")["error"]
+    result = pen.call("search_files", pattern="(b{100}){20}")
+    assert paths(result) == ["./short.txt"] and "1 with a line too long" in result["_omitted"]
+    assert paths(pen.call("search_files", pattern="a{3}")) == ["./long.txt"]
+
+
+def test_files_around_the_size_of_the_first_read_are_searched_whole(host):
+    sizes = [8191, 8192, 8193, 20_000, 256 << 10]
+    for size in sizes:
+        host.write(str(size), "needle".rjust(size, "\n"))
+    host.write("a.pyc", b"\xa7\r\r\n\0\0\0\0needle" * 2000)
+    found = rows(host.call("search_files", pattern="needle"))
+    assert sorted(line for _, line, _ in found) == [size - 5 for size in sizes]

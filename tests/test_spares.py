@@ -150,3 +150,13 @@ def test_spares_go_away_when_idle(host):
     warm(pen, "python")
     eventually(lambda: not spares(pen, "bash") + spares(pen, "python") + spares(pen, "supervisor"))
     assert (pen.terminal("echo hi")["output"], python(pen, "print('hi')")) == ("hi", "hi")
+
+
+def test_calls_back_to_back_each_see_what_the_last_one_left(pen):
+    for number in range(1, 25):
+        assert pen.terminal("echo >> lines; wc -l < lines")["output"] == str(number)
+    pen.terminal("export A=1; f() { echo $A; }")
+    assert pen.terminal("f")["output"] == "1"
+    for number in range(12):
+        code = f"import os; print(len(os.listdir())); open('{number}', 'x')"
+        assert python(pen, code) == str(number + 1)

@@ -189,8 +189,8 @@ def test_entering_a_folder_finds_its_rules(host, arguments):
     ("arguments", "named"),
     [
         ({"timeout": 601}, "600"),
-        ({"timeout": 0}, "timeout"),
-        ({"background": True, "watch_patterns": [""]}, "watch_patterns"),
+        ({"timeout": -1}, "bad arguments"),
+        ({"background": True, "watch_patterns": ["a\nb"]}, "watch_patterns"),
         ({"command": " \n"}, "empty"),
         ({"command": "touch mark\0"}, "NUL"),
         ({"command": "touch mark #" + "x" * 2**22}, "4 MiB"),
@@ -252,3 +252,90 @@ def test_nothing_waits_for_the_person_at_toolpens_terminal(host, backend):
     pen.close()
     os.close(keyboard)
     os.close(terminal)
+
+
+def test_only_line_ends_are_trimmed(host, pen):
+    host.write("a", "1\n\n")
+    host.commit_all()
+    host.write("a", "2\n\n")
+    assert output(pen, "git status -s") == " M a"
+    assert output(pen, "git diff").endswith("\n-1\n+2\n ")
+    assert output(pen, r"printf '\n\n\ta \n\n'") == "\ta "
+
+
+FLUSHING = [
+    "echo hi > >(cat)",
+    "exec > >(tee log) 2>&1; echo hi",
+    "echo hi > >(sleep 0.1; cat | cat)",
+    "exec > >(cat); sleep 300 & echo hi",
+]
+
+
+def test_output_arrives_through_a_child_that_is_still_flushing(pen):
+    for command in FLUSHING:
+        assert [output(pen, command) for _ in range(3)] == ["hi"] * 3, command
+        job = pen.terminal(command, background=True)["session_id"]
+        assert pen.call("process", action="wait", session_id=job)["output"] == "hi\n", command
+    code = (
+        "import subprocess as s; s.Popen('sleep 0.1; cat', shell=True, stdin=-1).stdin.write(b'hi')"
+    )
+    assert pen.call("execute_code", code=code)["output"] == "hi"
+
+
+def test_a_daemon_is_not_waited_for_and_a_filter_that_is_given_up_is_declared(host):
+    pen = host.session()
+    for daemon in ("sleep 300 &", "sleep 300 | cat &"):
+        assert pen.terminal(f"{daemon} echo hi") == {"output": "hi", "exit_code": 0, "error": None}
+    assert "dropped" in pen.terminal("echo hi > >(sleep 300; cat)")["_warning"]
+
+
+def test_a_virtual_environment_can_be_left_again(host, pen):
+    output(pen, "python3 -m venv --without-pip .venv; source .venv/bin/activate")
+    assert output(pen, "command -v python") == f"{host.workspace}/.venv/bin/python"
+    output(pen, "deactivate")
+    assert output(pen, 'echo "$PATH${VIRTUAL_ENV-}"') == SYSTEM_PATH
+    assert pen.terminal("deactivate")["exit_code"] == 127
+
+
+def test_functions_carry_over_with_the_variables_that_they_name(pen):
+    definitions = r"""
+shopt -s extglob; unnamed=1; readonly word=$'it\'s\n\xe9'
+declare -A table=([a b]=1); list=(x "y z")
+show() { printf '%q ' "$word" "${table[a b]}" "${list[1]}" "$LINENO"; }
+my-case() { case $1 in @(a|b)) echo matched;; esac; }
+nested() { inner() { cat <<'END'
+}
+END
+}; }
+shared() { echo exported; }; export -f shared
+eval() { echo hijacked; }
+"""
+    output(pen, definitions)
+    assert output(pen, "show").startswith(r"$'it\'s\n\351' 1 y\ z ")
+    assert output(pen, "my-case b; nested; inner; bash -c shared") == "matched\n}\nexported"
+    assert output(pen, "word=new; echo ${unnamed-}.") == "."
+    assert output(pen, "show").startswith("new ")
+    job = pen.terminal("inner", background=True)["session_id"]
+    assert pen.call("process", action="wait", session_id=job)["output"] == "}\n"
+    output(pen, "unset -f show my-case nested inner shared")
+    assert pen.terminal("shopt -q extglob")["exit_code"] == 1
+    assert output(pen, "echo ${word-gone}; compgen -A function") == "gone\n__tp\nexit"
+
+
+def test_a_slow_call_keeps_the_functions_of_a_quick_one(host):
+    pen = host.session()
+    waiting = "touch begun; until [ -e go ]; do sleep 0.02; done; slow() { echo 1; }"
+    slow = pen.start_call("terminal", command=waiting)
+    eventually((host.workspace / "begun").exists)
+    output(pen, "quick() { echo 2; }")
+    host.write("go")
+    pen.finish_call(slow)
+    assert output(pen, "slow; quick") == "1\n2"
+
+
+def test_text_is_utf8_unless_the_client_names_a_locale(host, backend):
+    command = "echo été | sed 's/^./E/'"
+    del host.env["LANG"]
+    assert host.call("terminal", command=command)["output"] == "Eté"
+    host.env["LC_ALL"] = "C"
+    assert host.call("terminal", command=command)["output"] == "E\ufffdté"

@@ -60,7 +60,9 @@ class AsyncMethods(ABC):
         """Reads numbered lines, a document or an image."""
         return cast(results.ReadFileResult, await self.call("read_file", given(locals())))
 
-    async def write_file(self, path: StrPath, content: str) -> results.WriteFileResult:
+    async def write_file(
+        self, path: StrPath, content: str, *, create_only: bool | None = None
+    ) -> results.WriteFileResult:
         """Writes a whole file, and makes the folders above it."""
         return cast(results.WriteFileResult, await self.call("write_file", given(locals())))
 

@@ -75,6 +75,7 @@ class ReadFileResult(Result, total=False):
     is_binary: bool
     is_image: bool
     extracted_document: bool
+    truncated_lines: bool
     similar_files: list[str]
     base64_content: str
 

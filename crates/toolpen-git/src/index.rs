@@ -56,8 +56,7 @@ impl Indexes {
             return false;
         }
         let Ok(Some(index)) = self.current(top) else { return false };
-        index.entry_by_path(name.into()).is_some()
-            || index.prefixed_entries([name, b"/"].concat().as_slice().into()).is_some()
+        has_any_of(index, name)
     }
 
     fn current(&mut self, top: &Path) -> io::Result<Option<&gix_index::File>> {
@@ -68,6 +67,26 @@ impl Indexes {
         }
         Ok(self.0[top].index.as_ref())
     }
+}
+
+/// The names in one index, for many look-ups in a row.
+pub struct TrackedPaths(gix_index::File);
+
+impl TrackedPaths {
+    /// Those of the work tree at `top`, if it has an index yet.
+    pub fn read(top: &Path) -> io::Result<Option<Self>> {
+        Ok(read_index(top)?.map(Self))
+    }
+
+    /// Whether git tracks `name`, which is relative to the top, or something inside it.
+    pub fn has_any_of(&self, name: &Path) -> bool {
+        has_any_of(&self.0, name.as_os_str().as_bytes())
+    }
+}
+
+fn has_any_of(index: &gix_index::File, name: &[u8]) -> bool {
+    index.entry_by_path(name.into()).is_some()
+        || index.prefixed_entries([name, b"/"].concat().as_slice().into()).is_some()
 }
 
 impl IndexEntry {

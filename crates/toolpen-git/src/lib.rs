@@ -10,5 +10,5 @@ mod objects;
 mod stamp;
 
 pub use ignore::{git_state, is_unignored};
-pub use index::{IndexEntry, Indexes, read_index, work_trees};
+pub use index::{IndexEntry, Indexes, TrackedPaths, read_index, work_trees};
 pub use stamp::Stamp;

@@ -5,6 +5,30 @@ use serde_json::Value;
 
 use crate::Object;
 
+/// Texts in which spaces alone mean something.
+const SPACES_COUNT: [&str; 2] = ["old_string", "data"];
+/// Texts that mean something even when empty.
+const EMPTY_COUNTS: [&str; 7] =
+    ["command", "code", "content", "new_string", "pattern", "argv", "data_base64"];
+/// Numbers for which 0 could ask for nothing useful.
+const ZERO_IS_BLANK: [&str; 2] = ["timeout", "limit"];
+/// Texts with limits of their own. Any other is a name or a path.
+const LONG: [&str; 11] = [
+    "command",
+    "code",
+    "content",
+    "old_string",
+    "new_string",
+    "patch",
+    "data",
+    "pattern",
+    "file_glob",
+    "data_base64",
+    "stdin_base64",
+];
+/// Twice what Linux allows a path, so that the kernel's own error shows first.
+const MAX_NAME_BYTES: usize = 8192;
+
 /// The schema of `T`, without what a model has no use for.
 pub(crate) fn schema<T: JsonSchema>() -> Object {
     let trim = |schema: &mut schemars::Schema| {
@@ -27,7 +51,7 @@ pub(crate) fn schema<T: JsonSchema>() -> Object {
     std::mem::take(schema.ensure_object())
 }
 
-/// Drops nulls, converts values such as `"2"` and `"true"`, and checks that none is missing.
+/// Drops nulls and blanks, converts values such as `"2"` and `"true"`, and checks that none is missing.
 pub(crate) fn coerce(schema: &Object, arguments: Value) -> Result<Object, String> {
     let mut arguments = match arguments {
         Value::Object(arguments) => arguments,
@@ -36,19 +60,40 @@ pub(crate) fn coerce(schema: &Object, arguments: Value) -> Result<Object, String
             return Err(format!("the arguments must be a JSON object, not {}", describe(&other)));
         }
     };
-    arguments.retain(|_, value| !value.is_null());
+    let type_of = |name: &str| schema.get("properties")?[name]["type"].as_str();
+    arguments.retain(|name, value| !is_blank(name, value, type_of(name)));
     for (name, value) in &mut arguments {
-        let wanted = schema.get("properties").and_then(|all| all[name]["type"].as_str());
-        if let Some(wanted) = wanted.filter(|wanted| !has_type(value, wanted)) {
+        if let Some(wanted) = type_of(name).filter(|wanted| !has_type(value, wanted)) {
             *value = convert(value, wanted).ok_or_else(|| {
                 format!("`{name}` must be {}, not {}", a(wanted), describe(value))
             })?;
+        }
+        let is_name = type_of(name).is_some() && !LONG.contains(&name.as_str());
+        if is_name && value.as_str().is_some_and(|text| text.len() > MAX_NAME_BYTES) {
+            return Err(format!("`{name}` is over the limit of {MAX_NAME_BYTES} bytes"));
+        }
+        if let Some(items) = value.as_array_mut().filter(|_| name != "argv") {
+            items.retain(|item| !item.is_null() && item != "");
         }
     }
     let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
     match required.filter_map(Value::as_str).find(|name| !arguments.contains_key(*name)) {
         Some(missing) => Err(format!("the argument `{missing}` is missing")),
         None => Ok(arguments),
+    }
+}
+
+/// Clients that must fill in every argument send these for the ones that they do not want.
+fn is_blank(name: &str, value: &Value, wanted: Option<&str>) -> bool {
+    let is_zero = || convert(value, "integer").is_some_and(|number| number == 0);
+    match value {
+        Value::Null => true,
+        _ if EMPTY_COUNTS.contains(&name) => false,
+        _ if wanted == Some("integer") && ZERO_IS_BLANK.contains(&name) && is_zero() => true,
+        Value::String(text) if SPACES_COUNT.contains(&name) => text.is_empty(),
+        Value::String(text) if wanted == Some("string") => text.trim().is_empty(),
+        Value::String(text) => matches!(text.trim(), "" | "null" | "None"),
+        _ => false,
     }
 }
 
@@ -115,6 +160,17 @@ mod tests {
             json!({"path": "p", "limit": " 2 ", "all": "True", "patterns": "[x", "other": null});
         let wanted = json!({"path": "p", "limit": 2, "all": true, "patterns": ["[x"]});
         assert_eq!(Value::from(coerce(&schema::<Args>(), sent).unwrap()), wanted);
+    }
+
+    #[test]
+    fn blanks_are_absent() {
+        for blank in [json!(null), json!(""), json!(" "), json!("null")] {
+            let sent = json!({"path": "null", "limit": blank, "all": blank, "patterns": blank});
+            assert_eq!(
+                Value::from(coerce(&schema::<Args>(), sent).unwrap()),
+                json!({"path": "null"})
+            );
+        }
     }
 
     #[test]

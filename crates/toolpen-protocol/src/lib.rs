@@ -13,6 +13,7 @@ pub mod programs;
 pub mod tools;
 
 mod arguments;
+mod dialects;
 mod messages;
 mod results;
 mod settings;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use crate::{Object, arguments, results};
+use crate::{Object, arguments, dialects, results};
 
 /// What a model is shown of a tool.
 pub struct Signature {
@@ -46,9 +46,7 @@ impl Signature {
     /// A warning of the arguments that the tool does not have, such as `cwd` for `workdir`.
     pub fn ignored(&self, arguments: &Object) -> Option<String> {
         let known = self.schema().get("properties")?.as_object()?;
-        // Hermes' guard between profiles has no counterpart here, and needs none.
-        let is_unknown = |name: &&String| !known.contains_key(*name) && *name != "cross_profile";
-        let name = arguments.keys().find(is_unknown)?;
+        let name = arguments.keys().find(|name| !known.contains_key(*name))?;
         let known = known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
         Some(format!(
             "The argument {:?} was ignored; {} takes {known}.",
@@ -58,7 +56,10 @@ impl Signature {
     }
 
     /// The arguments in the schema's types, or what is wrong with them.
-    pub fn validate(&self, arguments: Value) -> Result<Object, String> {
+    pub fn validate(&self, mut arguments: Value) -> Result<Object, String> {
+        if let Some(arguments) = arguments.as_object_mut() {
+            dialects::translate(self.name, arguments);
+        }
         arguments::coerce(self.schema(), arguments).map_err(|why| format!("{}: {why}", self.name))
     }
 }

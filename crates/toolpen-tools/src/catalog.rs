@@ -46,7 +46,8 @@ fn run<T: Tool>(arguments: Object, call: &Call) -> (Object, Vec<PathBuf>) {
     match serde_json::from_value(Value::Object(arguments)) {
         Ok(arguments) => T::run(arguments, call).into_parts(),
         Err(error) => {
-            let failure = T::invalid(format!("{}: bad arguments: {error}", T::NAME));
+            let cause = error.to_string().replace('\n', "\\n");
+            let failure = T::invalid(format!("{}: bad arguments: {cause}", T::NAME));
             (failure.into_keys(), Vec::new())
         }
     }

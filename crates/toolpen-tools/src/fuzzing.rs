@@ -14,6 +14,6 @@ pub fn clean_output(output: &[u8], piece: usize, max_chars: usize) -> String {
 pub fn command_paths(command: &str, cwd: &Path) -> Vec<PathBuf> {
     let env = [("HOME".into(), cwd.into())].into_iter().collect();
     let mut touches = Touches::default();
-    add_command_paths(command, &Context { cwd: cwd.to_owned(), env }, &mut touches);
+    add_command_paths(command, &Context::new(cwd.to_owned(), env), &mut touches);
     touches.into_paths()
 }

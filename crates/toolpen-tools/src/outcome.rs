@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use toolpen_policy::Denial;
 use toolpen_protocol::{Object, to_object};
 
+/// What is kept of each end of a long line in an error. The middle can only be the caller's input.
+const LINE_END_BYTES: usize = 400;
+
 /// The end of one call. There is no default: a tool cannot compile without naming `touched`.
 pub(crate) struct Outcome<T> {
     pub result: Result<T, Failure>,
@@ -35,7 +38,8 @@ pub(crate) struct Failure {
 impl Failure {
     /// `message` says what failed, why, and what to send instead.
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { keys: Box::new(Object::from_iter([("error".to_owned(), message.into().into())])) }
+        let message = message.into().split('\n').map(shorten).collect::<Vec<_>>().join("\n");
+        Self { keys: Box::new(Object::from_iter([("error".to_owned(), message.into())])) }
     }
 
     /// Adds the fields of `keys`, which is the tool's `Failed`.
@@ -47,6 +51,14 @@ impl Failure {
     pub(crate) fn into_keys(self) -> Object {
         *self.keys
     }
+}
+
+fn shorten(line: &str) -> String {
+    if line.len() <= 2 * LINE_END_BYTES {
+        return line.to_owned();
+    }
+    let tail = line.ceil_char_boundary(line.len() - LINE_END_BYTES);
+    [&line[..line.floor_char_boundary(LINE_END_BYTES)], "…", &line[tail..]].concat()
 }
 
 impl From<Denial> for Failure {

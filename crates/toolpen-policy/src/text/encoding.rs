@@ -41,8 +41,10 @@ impl Encoding {
     }
 
     fn reads_as_text(self, head: &[u8]) -> bool {
-        let ascii = self.units(head).filter(|&unit| unit < 0x80).count();
-        head.len().is_multiple_of(2) && ascii * 4 > head.len() && !self.units(head).any(is_control)
+        // A binary file fails the first test within a few bytes.
+        !self.units(head).any(is_control)
+            && head.len().is_multiple_of(2)
+            && self.units(head).filter(|&unit| unit < 0x80).count() * 4 > head.len()
     }
 
     /// Whether it is UTF-16, in either byte order.

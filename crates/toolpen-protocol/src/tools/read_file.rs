@@ -40,6 +40,8 @@ pub struct Output {
     pub image: Option<Image>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub extracted_document: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub truncated_lines: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated_by: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]

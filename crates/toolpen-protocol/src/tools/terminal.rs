@@ -8,7 +8,7 @@ use super::common::FullOutput;
 use crate::Object;
 
 pub const NAME: &str = "terminal";
-pub(super) const DESCRIPTION: &str = "Run a bash command. The directory and exported variables \
+pub(super) const DESCRIPTION: &str = "Run a bash command. The directory, exports and functions \
     carry over between calls. stdin is empty; stdout and stderr are merged, and long output \
     loses its middle.";
 

@@ -15,6 +15,9 @@ pub struct Args {
     pub path: String,
     /// The whole text, without line numbers.
     pub content: String,
+    /// Fail if the file exists.
+    #[serde(default)]
+    pub create_only: bool,
 }
 
 #[derive(JsonSchema, Serialize)]

@@ -37,8 +37,7 @@ pub fn paths_of_program(program: &Program) -> Vec<String> {
 
 fn read(program: &Program) -> (String, Context, Touches) {
     let source = as_command(program.command);
-    let context =
-        Context { cwd: program.cwd.to_owned(), env: program.env.iter().cloned().collect() };
+    let context = Context::new(program.cwd.to_owned(), program.env.iter().cloned().collect());
     let mut touches = Touches::default();
     add_command_paths(&source, &context, &mut touches);
     (source, context, touches)

@@ -15,7 +15,7 @@ fn explained(output: &str, missing: &[Guarantee]) -> Vec<Denial> {
     if !missing.is_empty() {
         policy = policy.without_namespaces("/tmp/private".into());
     }
-    let context = &Context { cwd: "/srv/shop".into(), env: [].into() };
+    let context = &Context::new("/srv/shop".into(), [].into());
     let attempt = Attempt {
         source: "",
         context,

@@ -1,14 +1,13 @@
 //! A text file in memory. An edit is spliced into the stored bytes, so the rest stay as they are.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use similar::DiffTag;
-use toolpen_policy::text;
+use toolpen_policy::text::{self, Encoding};
 
 use super::{
-    Encoding,
-    encoding::{encode, stored_length},
-    line_changes, split_lines,
+    encoding::{encode, ends_lines_with_cr, stored_length},
+    lines::{line_changes, split_lines},
 };
 
 pub(crate) struct Document {
@@ -16,6 +15,8 @@ pub(crate) struct Document {
     encoding: Encoding,
     bom_length: usize,
     text: String,
+    /// Its lines end in a lone CR, each of which is an LF in `text`.
+    has_cr_endings: bool,
 }
 
 impl Document {
@@ -23,12 +24,23 @@ impl Document {
     pub(crate) fn decode(stored: Vec<u8>) -> Option<Self> {
         let (encoding, bom_length) = Encoding::detect(&stored)?;
         let text = encoding.decode(&stored[bom_length..]);
-        Some(Self { stored, encoding, bom_length, text })
+        let has_cr_endings = ends_lines_with_cr(text.as_bytes());
+        let text = if has_cr_endings { text.replace('\r', "\n") } else { text };
+        Some(Self { stored, encoding, bom_length, text, has_cr_endings })
     }
 
     /// The text, without a BOM and with its own line endings.
     pub(crate) fn text(&self) -> &str {
         &self.text
+    }
+
+    /// `text` with its line endings as [`Document::text`] has them.
+    pub(crate) fn as_shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if self.has_cr_endings {
+            text.replace("\r\n", "\n").replace('\r', "\n").into()
+        } else {
+            text.into()
+        }
     }
 
     /// The file's bytes once each range of the text, in rising order, is replaced.
@@ -44,7 +56,10 @@ impl Document {
             let kept = stored_length(self.encoding, rest, &self.text[done..start]);
             out.extend(&rest[..kept]);
             rest = &rest[kept..];
-            encode(self.encoding, &new[head..new.len() - tail], &mut out)?;
+            let new = &new[head..new.len() - tail];
+            let new =
+                if self.has_cr_endings { Cow::from(new.replace('\n', "\r")) } else { new.into() };
+            encode(self.encoding, &new, &mut out)?;
             rest = &rest[stored_length(self.encoding, rest, &self.text[start..end])..];
             done = end;
         }
@@ -56,6 +71,10 @@ impl Document {
     pub(crate) fn rewritten(&self, content: &str) -> Result<Vec<u8>, char> {
         let without_bom = (self.bom_length > 0).then(|| text::without_bom(content));
         let content = self.with_own_endings(without_bom.unwrap_or(content));
+        if self.has_cr_endings && content.contains("\r\n") {
+            let mut out = self.stored[..self.bom_length].to_vec();
+            return encode(self.encoding, &content, &mut out).map(|()| out);
+        }
         self.spliced(&[(0..self.text.len(), content)])
     }
 

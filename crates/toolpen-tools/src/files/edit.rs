@@ -30,6 +30,7 @@ pub(crate) struct Edit<'a> {
     call: &'a Call<'a>,
     real_path: PathBuf,
     existing: Option<Locked>,
+    may_replace: bool,
     _path_lock: PathLock<'a>,
 }
 
@@ -51,7 +52,15 @@ impl<'a> Edit<'a> {
         npmrc::check_write(&call.session.policy, &real_path, is_harmless)
             .map_err(AccessError::Denied)?;
         let existing = existing?;
-        Ok(Self { call, real_path, existing, _path_lock: path_lock })
+        Ok(Self { call, real_path, existing, may_replace: true, _path_lock: path_lock })
+    }
+
+    /// Refuses a file that exists, or that comes to exist before the save.
+    pub(crate) fn only_new(self) -> Result<Self, AccessError> {
+        match self.existing {
+            Some(_) => Err(exists()),
+            None => Ok(Self { may_replace: false, ..self }),
+        }
     }
 
     pub(crate) fn real_path(&self) -> &Path {
@@ -95,6 +104,9 @@ impl<'a> Edit<'a> {
             };
             match saved {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                    if !self.may_replace {
+                        return Err(exists());
+                    }
                     self.existing = None;
                     self.existing = Some(lock_current(self.call, &self.real_path)?.ok_or(error)?);
                 }
@@ -120,6 +132,10 @@ impl<'a> Edit<'a> {
             self.call.after_reply(move |_| drop(old));
         }
     }
+}
+
+fn exists() -> AccessError {
+    io::Error::other("it exists, and `create_only` is set; edit it with patch").into()
 }
 
 /// The real path of the file that `path` leads to, or would, if the policy allows writing it.

@@ -4,6 +4,7 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs::WINDOWS_1252;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::memchr;
 use toolpen_policy::text::{Encoding, HEAD_BYTES};
 
 /// Why a file cannot be shown or patched.
@@ -43,7 +44,7 @@ pub(super) fn encode(encoding: Encoding, text: &str, out: &mut Vec<u8>) -> Resul
 }
 
 /// `source` as UTF-8.
-pub(crate) fn transcode<'a>(encoding: Encoding, source: impl Read + 'a) -> Box<dyn Read + 'a> {
+fn transcode<'a>(encoding: Encoding, source: impl Read + 'a) -> Box<dyn Read + 'a> {
     match encoding {
         Encoding::Utf8 => Box::new(source),
         _ => {
@@ -53,7 +54,7 @@ pub(crate) fn transcode<'a>(encoding: Encoding, source: impl Read + 'a) -> Box<d
 }
 
 /// Judges a stream by its start. Unless it is binary, gives its encoding and its bytes less the BOM.
-pub(crate) fn sniff<R: Read>(mut source: R) -> io::Result<Option<(Encoding, impl Read + use<R>)>> {
+fn sniff<R: Read>(mut source: R) -> io::Result<Option<(Encoding, impl Read + use<R>)>> {
     let mut head = Vec::with_capacity(HEAD_BYTES);
     source.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
     let left = if head.len() < HEAD_BYTES { 0 } else { u64::MAX };
@@ -64,8 +65,75 @@ pub(crate) fn sniff<R: Read>(mut source: R) -> io::Result<Option<(Encoding, impl
     }))
 }
 
-/// Whether [`sniff`] would pass on these, a whole file, unchanged, and they hold no NUL.
-pub(crate) fn is_plain_utf8(bytes: &[u8]) -> bool {
-    Encoding::detect(&bytes[..bytes.len().min(HEAD_BYTES)]) == Some((Encoding::Utf8, 0))
-        && memchr::memchr(0, bytes).is_none()
+/// What becomes of bytes in a file that is not valid UTF-8 or UTF-16.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Latin1 {
+    Decode,
+    /// For a caller that decodes each line, so that a file which mixes encodings loses nothing.
+    Keep,
+}
+
+/// A stream's text as UTF-8, without a BOM, and with an LF at each line's end. `None` if binary.
+pub(crate) fn text_of<'a>(
+    source: impl Read + 'a,
+    latin1: Latin1,
+) -> io::Result<Option<Box<dyn Read + 'a>>> {
+    let Some((encoding, stored)) = sniff(source)? else { return Ok(None) };
+    let is_kept = encoding == Encoding::Latin1 && latin1 == Latin1::Keep;
+    let mut text = transcode(if is_kept { Encoding::Utf8 } else { encoding }, stored);
+    let mut head = Vec::with_capacity(HEAD_BYTES);
+    text.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+    let has_cr_endings = ends_lines_with_cr(&head);
+    let source = Cursor::new(head).chain(text);
+    Ok(Some(if has_cr_endings {
+        Box::new(CrToLf { source, after_cr: false })
+    } else {
+        Box::new(source)
+    }))
+}
+
+/// Whether a text has several lines, and all of them end in a lone CR.
+pub(super) fn ends_lines_with_cr(text: &[u8]) -> bool {
+    memchr(b'\n', text).is_none() && memchr(b'\r', text).is_some_and(|at| at + 1 < text.len())
+}
+
+struct CrToLf<R> {
+    source: R,
+    after_cr: bool,
+}
+
+impl<R: Read> Read for CrToLf<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let (count, mut kept) = (self.source.read(buffer)?, 0);
+            for at in 0..count {
+                let byte = buffer[at];
+                // The LF of a later CRLF would end a second line.
+                if !(std::mem::replace(&mut self.after_cr, byte == b'\r') && byte == b'\n') {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+            }
+            if kept > 0 || count == 0 {
+                return Ok(kept);
+            }
+        }
+    }
+}
+
+/// What [`text_of`] would do with a file.
+#[derive(PartialEq)]
+pub(crate) enum Treatment {
+    Refuse,
+    PassOn,
+    Convert,
+}
+
+/// `head` is the first [`HEAD_BYTES`] of the file, or all of it.
+pub(crate) fn treatment(head: &[u8]) -> Treatment {
+    match Encoding::detect(head) {
+        None => Treatment::Refuse,
+        Some((Encoding::Utf8, 0)) if !ends_lines_with_cr(head) => Treatment::PassOn,
+        Some(_) => Treatment::Convert,
+    }
 }

@@ -19,7 +19,7 @@ mod npmrc;
 mod replace;
 mod state;
 
-pub(crate) use toolpen_policy::text::{Encoding, decode_line};
+pub(crate) use toolpen_policy::text::{HEAD_BYTES, decode_line};
 
 pub(crate) use self::{
     access::{
@@ -30,10 +30,10 @@ pub(crate) use self::{
     content::Content,
     document::{Document, shared_ends},
     edit::{Edit, MAX_EDIT_BYTES},
-    encoding::{NOT_TEXT, is_plain_utf8, sniff, transcode},
+    encoding::{Latin1, NOT_TEXT, Treatment, text_of, treatment},
     ignores::{Ignores, VERSION_STORES},
     lines::{Line, line_changes, split_lines},
     lint::lint,
-    near_names::near_names,
+    near_names::{lookalike, near_names},
     state::FileState,
 };

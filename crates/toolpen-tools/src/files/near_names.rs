@@ -1,43 +1,74 @@
 //! Names near that of a missing file.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{OFlags, ResolveFlags};
 use toolpen_policy::{Access, Policy, Target, resolve};
+use unicode_normalization::UnicodeNormalization;
 
-use super::access::{handle_path, open_with};
+use super::access::list_walked;
 
 const MAX_NAMES: usize = 5;
 const MAX_ENTRIES: usize = 20_000;
 
 /// Readable files beside the absolute path `missing`, nearest first, spelled as `asked` is.
 pub(crate) fn near_names(policy: &Policy, missing: &Path, asked: &str) -> Vec<String> {
-    let (Some(folder), Some(wanted)) = (missing.parent(), missing.file_name()) else {
+    let (Some(typed), Some(wanted)) = (missing.parent(), missing.file_name()) else {
         return Vec::new();
     };
-    let folder = resolve(folder);
-    let wanted = wanted.to_string_lossy().to_lowercase();
-    let Ok(handle) = open_with(&folder, OFlags::PATH, ResolveFlags::NO_SYMLINKS) else {
-        return Vec::new();
-    };
-    let is_allowed = |path: &PathBuf| policy.decide(Access::Read, Target::file(path)).is_allowed();
-    let entries = fs::read_dir(handle_path(&handle)).into_iter().flatten().flatten();
-    let mut ranked: Vec<_> = entries
-        .take(MAX_ENTRIES)
-        .filter_map(|entry| {
-            let name = entry.file_name().into_string().ok()?;
-            let distance = distance(&wanted, &name.to_lowercase())?;
+    let respelled = (!typed.exists()).then(|| on_disk(typed)).flatten();
+    let shown = respelled.as_deref().or(Path::new(asked).parent()).unwrap_or(typed);
+    let folder = resolve(respelled.as_deref().unwrap_or(typed));
+    let wanted = plain(&wanted.to_string_lossy()).to_lowercase();
+    let mut ranked: Vec<_> = names_in(&folder)
+        .filter_map(|name| {
+            let distance = distance(&wanted, &plain(&name).to_lowercase())?;
             let path = folder.join(&name);
-            (is_allowed(&path) && is_allowed(&resolve(&path)) && path.is_file())
-                .then_some((distance, name))
+            (is_readable(policy, &path) && path.is_file()).then_some((distance, name))
         })
         .collect();
     ranked.sort();
-    let spell = |(_, name)| Path::new(asked).with_file_name(name).to_string_lossy().into_owned();
+    let spell = |(_, name)| shown.join(name).to_string_lossy().into_owned();
     ranked.into_iter().take(MAX_NAMES).map(spell).collect()
+}
+
+/// What exists under a path that looks just like the absolute path `missing`, if it can be read.
+pub(crate) fn lookalike(policy: &Policy, missing: &Path) -> Option<PathBuf> {
+    // Most paths have no character with a double, and so cost no listing.
+    let has_a_double = |char: char| !char.is_ascii() || " '\"".contains(char);
+    missing.to_str()?.contains(has_a_double).then_some(())?;
+    on_disk(missing).filter(|found| found != missing && is_readable(policy, found))
+}
+
+/// `path`, with each name that is missing replaced by one that looks the same.
+fn on_disk(path: &Path) -> Option<PathBuf> {
+    path.iter().try_fold(PathBuf::new(), |folder, name| {
+        if folder.join(name).symlink_metadata().is_ok() {
+            return Some(folder.join(name));
+        }
+        let wanted = plain(name.to_str()?);
+        Some(folder.join(names_in(&resolve(&folder)).find(|name| plain(name) == wanted)?))
+    })
+}
+
+fn names_in(real_path: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = list_walked(real_path).into_iter().flatten().take(MAX_ENTRIES);
+    entries.filter_map(|(name, _)| name.into_string().ok())
+}
+
+fn is_readable(policy: &Policy, path: &Path) -> bool {
+    let target = if path.is_dir() { Target::folder } else { Target::file };
+    let real_path = resolve(path);
+    [path, &real_path].iter().all(|it| policy.decide(Access::Read, target(it)).is_allowed())
+}
+
+/// A name as it would be typed: composed, and with plain spaces and quotes.
+fn plain(name: &str) -> String {
+    let straighten = |char| match char {
+        '\u{2018}' | '\u{2019}' => '\'',
+        '\u{201C}' | '\u{201D}' => '"',
+        other => other,
+    };
+    name.nfkc().map(straighten).collect()
 }
 
 fn distance(wanted: &str, name: &str) -> Option<usize> {

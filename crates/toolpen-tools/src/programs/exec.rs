@@ -175,7 +175,7 @@ fn context_of(args: &ExecArgs, call: &Call, touched: &mut Touches) -> Result<Con
 }
 
 /// As `execvp` finds it. One that cannot be run is still chosen, so that the kernel says why.
-fn program_of(args: &ExecArgs, Context { cwd, env }: &Context) -> Result<PathBuf, Failure> {
+fn program_of(args: &ExecArgs, Context { cwd, env, .. }: &Context) -> Result<PathBuf, Failure> {
     let name = args.argv.first().ok_or_else(|| invalid("`argv` is empty; name a program"))?;
     if args.argv.iter().map(String::len).sum::<usize>() > MAX_ARGV_BYTES {
         let message = "`argv` is over the limit of 2 MiB; send large data as standard input";

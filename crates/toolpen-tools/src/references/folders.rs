@@ -7,10 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toolpen_context::references::{Entry, Name, Shape, Sources, Tree};
+use toolpen_context::references::{Entry, Name, Shape, Tree};
 use toolpen_policy::{Access, Policy, Target};
 
-use super::Request;
+use super::request::Request;
 use crate::files::{
     AccessError, Ignores, Located, VERSION_STORES, list_walked, locate, open_walked, stat_walked,
 };
@@ -30,8 +30,8 @@ pub(super) fn tree(request: &Request, path: &Path) -> Result<Tree, String> {
     }
     let root = root.real_path;
     let mut tree = Tree::default();
-    let mut waiting = VecDeque::from([(PathBuf::new(), Ignores::above(policy, &root))]);
-    while let Some((relative, outer)) = waiting.pop_front() {
+    let mut waiting = VecDeque::from([(PathBuf::new(), Ignores::at(policy, &root))]);
+    while let Some((relative, ignores)) = waiting.pop_front() {
         request.time_left().map_err(|cause| cause.to_string())?;
         let folder: PathBuf = root.iter().chain(&relative).collect();
         let mut found: Vec<_> = match list_walked(&folder) {
@@ -45,7 +45,6 @@ pub(super) fn tree(request: &Request, path: &Path) -> Result<Tree, String> {
         found.sort_unstable_by(|(one, its), (other, others)| {
             (!its.is_dir(), one).cmp(&(!others.is_dir(), other))
         });
-        let ignores = outer.entering(policy, &folder);
         let mut is_cut = found.len() == MAX_SCANNED;
         for (name, kind) in found {
             let path = folder.join(&name);
@@ -61,7 +60,7 @@ pub(super) fn tree(request: &Request, path: &Path) -> Result<Tree, String> {
                 break;
             } else if let Ok(shape) = shape(request, &path, kind) {
                 if shape == Shape::Folder {
-                    waiting.push_back((relative.join(&name), ignores.clone()));
+                    waiting.push_back((relative.join(&name), ignores.entering(policy, &path)));
                 }
                 tree.entries.push(Entry { path: relative.join(name), shape });
             } else {
@@ -121,7 +120,7 @@ fn shape(request: &Request, path: &Path, kind: FileType) -> io::Result<Shape> {
 }
 
 fn count_lines(request: &Request, path: &Path) -> Option<usize> {
-    let source = request.text(open_walked(path).ok()?).ok()??;
+    let source = request.text_of(open_walked(path).ok()?).ok()??;
     let mut text = Vec::new();
     // Decoding makes at most three bytes of one.
     source.take(3 * MAX_COUNTED_BYTES).read_to_end(&mut text).ok()?;

@@ -19,7 +19,7 @@ use toolpen_context::references::GitError;
 use toolpen_policy::resolve;
 use toolpen_sandbox::process::{Exit, Program, Tree};
 
-use super::{Request, folders::readable};
+use super::{folders::readable, request::Request};
 use crate::{
     files::decode_line,
     shell::{empty_input, find_program},

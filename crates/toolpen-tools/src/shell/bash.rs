@@ -1,4 +1,4 @@
-//! Runs one command in a new bash, and learns the directory and exports with which it ended.
+//! Runs one command in a new bash, and learns the state in which it ended.
 //!
 //! The command arrives on a descriptor, not in the arguments: there it would have a size limit,
 //! `pkill -f` would match the very shell that runs it, and no shell could be started ahead of it.
@@ -16,7 +16,13 @@ use std::{
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use toolpen_sandbox::process::{Program, SpawnError, Tree};
 
-use super::{Cap, Context, LIFETIME, StartConditions, Stream, empty_input, snapshot};
+use super::{
+    context::Context,
+    excerpt::Cap,
+    foreground::{Stream, empty_input},
+    snapshot,
+    spare::{LIFETIME, StartConditions},
+};
 
 /// High enough to be out of a script's way. The shell text below names them by number.
 const SCRIPT_FD: RawFd = 240;
@@ -34,12 +40,19 @@ const DRIVER: &str = r#"IFS= read -rd '' -u240 __;eval "$__";:;eval -- "$__";{ _
 
 /// `__tp` writes the state, once and only in the main shell, and leaves `$?` as it was. A command
 /// may replace the EXIT trap, so `exit` saves the state as well, except where POSIX mode forbids it.
+/// `compgen` spares most commands the listing of functions, but not every bash has it.
 const PRELUDE: &str = r#"
 __tp() {
     builtin set +v -- "$?"
     if [[ $BASHPID == "$$" && ! -v __tp_saved ]]; then
         builtin export -n __tp_saved=1
-        { builtin pwd -L && builtin printf '\0' && builtin declare -px && builtin printf '\0'; } >&241 || :
+        {
+            builtin pwd -L && builtin printf '\0' && builtin declare -px && builtin printf '\0' &&
+            { builtin shopt -p extglob || builtin shopt -s extglob; } &&
+            { ! builtin enable compgen || builtin compgen -A function -X '@(__tp|exit)'; } &&
+            builtin printf '\0' && builtin declare -F && builtin printf '\0' &&
+            builtin declare -f && builtin printf '\0' && builtin declare -p
+        } >&241 || :
     fi
     builtin return "$1"
 }
@@ -69,7 +82,8 @@ impl Bash {
         output: BorrowedFd,
     ) -> Result<Self, SpawnError> {
         let errexit_trap = if traps_errors(command) { "" } else { ERREXIT_TRAP };
-        let script = script(&[PRELUDE, errexit_trap, TAKE_COMMAND, "\0", command, "\0"].concat())?;
+        let script =
+            script(&[&prelude(context, errexit_trap), command.as_bytes(), b"\0"].concat())?;
         Self::spawn(bash, context, vec![(0, input), (1, output), (2, output)], &script)
     }
 
@@ -112,7 +126,7 @@ pub(crate) struct SpareBash {
 impl SpareBash {
     pub(crate) fn start(conditions: &StartConditions, cap: Cap) -> Result<Self, SpawnError> {
         let wait = format!("\nread -rn1 -t{} -u242 __ || exit;SECONDS=0", LIFETIME.as_secs());
-        let prelude = [PRELUDE, ERREXIT_TRAP, &wait, TAKE_COMMAND, "\0"].concat();
+        let prelude = prelude(&conditions.context, &[ERREXIT_TRAP, &wait].concat());
         let (script, input) = (script(&prelude)?, empty_input()?);
         let ((output, writer), (waiting, go)) = (Stream::new(cap)?, io::pipe()?);
         let (writer, waiting) = (writer.as_fd(), waiting.as_fd());
@@ -138,9 +152,15 @@ fn traps_errors(command: &str) -> bool {
     command.split(|c: char| !c.is_alphanumeric()).any(|word| word == "ERR")
 }
 
-fn script(text: &str) -> io::Result<File> {
+/// All that comes before the command, with `more` as its last step.
+fn prelude(context: &Context, more: &str) -> Vec<u8> {
+    let definitions = context.definitions.script();
+    [PRELUDE.as_bytes(), &definitions, more.as_bytes(), TAKE_COMMAND.as_bytes(), b"\0"].concat()
+}
+
+fn script(text: &[u8]) -> io::Result<File> {
     let file = memory_file()?;
-    file.write_all_at(text.as_bytes(), 0)?;
+    file.write_all_at(text, 0)?;
     Ok(file)
 }
 

@@ -1,10 +1,12 @@
-//! The directory and the variables of one program.
+//! The directory, the variables and the functions of one program.
 
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
     path::PathBuf,
 };
+
+use super::definitions::Definitions;
 
 pub(super) type Environment = BTreeMap<OsString, OsString>;
 
@@ -13,9 +15,15 @@ pub(super) type Environment = BTreeMap<OsString, OsString>;
 pub(crate) struct Context {
     pub cwd: PathBuf,
     pub env: Environment,
+    /// Only bash gets these.
+    pub definitions: Definitions,
 }
 
 impl Context {
+    pub(crate) fn new(cwd: PathBuf, env: Environment) -> Self {
+        Self { cwd, env, definitions: Definitions::default() }
+    }
+
     pub(crate) fn var(&self, name: &str) -> Option<&OsStr> {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str)
     }

@@ -4,6 +4,7 @@
 mod bash;
 mod capture;
 mod context;
+mod definitions;
 mod escapes;
 mod excerpt;
 mod foreground;

@@ -1,26 +1,62 @@
-//! Reads the state that bash writes as it ends: `pwd`, a NUL, `declare -px`, a NUL.
+//! Reads the state that bash writes as it ends. Each part ends in a NUL.
+//!
+//! The parts are `pwd`, `declare -px`, one that starts with `shopt -p extglob`,
+//! and if there are functions, `declare -F`, `declare -f` and `declare -p`.
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf};
 
-use super::context::{Context, Environment};
+use super::{
+    context::{Context, Environment},
+    definitions::Definitions,
+};
 
-/// Nothing comes of a record that was cut short or written over.
+/// One line of `declare -p`.
+struct Variable<'a> {
+    flags: Vec<u8>,
+    name: Vec<u8>,
+    value: Option<Vec<u8>>,
+    /// `name=value`, as bash quoted it.
+    assignment: &'a [u8],
+}
+
+/// Nothing comes of a record whose exports were cut short or written over.
 pub(super) fn parse(record: &[u8]) -> Option<Context> {
-    let mut parts = record.strip_suffix(b"\0")?.splitn(2, |&byte| byte == 0);
+    let mut parts = record.split(|&byte| byte == 0);
     let cwd = PathBuf::from(OsString::from_vec(parts.next()?.strip_suffix(b"\n")?.to_vec()));
-    let mut rest = parts.next()?;
+    let (mut exports, options) = parts.next().zip(parts.next())?;
     let mut env = Environment::new();
-    while !rest.is_empty() {
-        let line = unquote_line(&mut rest).filter(|line| !line.contains(&0))?;
-        let mut words = line.strip_prefix(b"declare -")?.splitn(2, |&byte| byte == b' ');
-        let is_array = words.next()?.iter().any(|flag| b"aA".contains(flag));
-        let mut sides = words.next()?.splitn(2, |&byte| byte == b'=');
+    while !exports.is_empty() {
+        let Variable { flags, name, value, .. } = take_variable(&mut exports)?;
         // Bash lists arrays and names without a value, but gives neither to a program.
-        if let (Some(name), Some(value), false) = (sides.next(), sides.next(), is_array) {
-            env.insert(OsString::from_vec(name.to_vec()), OsString::from_vec(value.to_vec()));
+        if let Some(value) = value.filter(|_| !flags.iter().any(|flag| b"aA".contains(flag))) {
+            env.insert(OsString::from_vec(name), OsString::from_vec(value));
         }
     }
-    cwd.is_absolute().then_some(Context { cwd, env })
+    let [names, bodies, mut all] = [(); 3].map(|()| parts.next().unwrap_or_default());
+    let variables = std::iter::from_fn(|| take_variable(&mut all));
+    let unexported = variables.filter(|it| it.value.is_some() && !it.flags.contains(&b'x'));
+    let (variables, extglob) =
+        (unexported.map(Variable::into_declaration), options.starts_with(b"shopt -s"));
+    let definitions = Definitions::new(names, bodies, variables, extglob);
+    cwd.is_absolute().then_some(Context { cwd, env, definitions })
+}
+
+impl Variable<'_> {
+    /// Its name, and the command that sets it. It is not read-only, or nothing could undo it.
+    fn into_declaration(mut self) -> (Vec<u8>, Vec<u8>) {
+        self.flags.retain(|flag| !b"r-".contains(flag));
+        (self.name, [b"declare -g", &self.flags[..], b" ", self.assignment].concat())
+    }
+}
+
+fn take_variable<'a>(rest: &mut &'a [u8]) -> Option<Variable<'a>> {
+    let quoted = *rest;
+    let line = unquote_line(rest).filter(|line| !line.contains(&0))?;
+    let assignment = quoted[..quoted.len() - rest.len()].splitn(3, |&byte| byte == b' ').nth(2)?;
+    let mut words = line.strip_prefix(b"declare -")?.splitn(2, |&byte| byte == b' ');
+    let flags = words.next()?.to_vec();
+    let mut sides = words.next()?.splitn(2, |&byte| byte == b'=').map(<[u8]>::to_vec);
+    Some(Variable { flags, name: sides.next()?, value: sides.next(), assignment })
 }
 
 /// Takes text up to an unquoted newline from `rest`, and undoes its `"…"` and `$'…'` quoting.

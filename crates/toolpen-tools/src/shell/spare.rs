@@ -12,12 +12,16 @@ use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use toolpen_policy::Limits;
 
-use super::Context;
+use super::context::Context;
 
 /// Longer than a model usually thinks.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(30);
 /// One that is this near to its end might leave just as it is told to go on.
 const MARGIN: Duration = Duration::from_secs(3);
+/// A call that follows another this soon leaves a spare no time to start.
+const HURRIED_GAP: Duration = Duration::from_millis(10);
+/// So many of those in a row come from a program, and not from a model's few parallel calls.
+const HURRIED_CALLS: u32 = 8;
 /// With one of these, a program's start runs the agent's own code, or reads the clock.
 const UNFORESEEABLE: [&str; 5] = ["BASH_ENV", "LD_AUDIT", "LD_PRELOAD", "SECONDS", "TMOUT"];
 
@@ -56,11 +60,32 @@ fn identify(path: &Path, with_changes: bool) -> Option<Identity> {
 }
 
 /// Holds at most one.
-pub(crate) struct Spare<T>(Mutex<Option<(StartConditions, Instant, T)>>);
+pub(crate) struct Spare<T> {
+    slot: Mutex<Option<(StartConditions, Instant, T)>>,
+    pub pace: Pace,
+}
+
+/// When the last call ended, and how many in a row came at once after the one before.
+#[derive(Default)]
+pub(crate) struct Pace(Mutex<(Option<Instant>, u32)>);
+
+impl Pace {
+    /// Notes that a call begins. If it is hurried, the next spare should start beside it.
+    pub(crate) fn is_hurried(&self) -> bool {
+        let (ended, streak) = &mut *self.0.lock();
+        let is_soon = ended.take().is_some_and(|at| at.elapsed() < HURRIED_GAP);
+        *streak = if is_soon { streak.saturating_add(1) } else { 0 };
+        *streak >= HURRIED_CALLS
+    }
+
+    pub(crate) fn note_end(&self) {
+        self.0.lock().0 = Some(Instant::now());
+    }
+}
 
 impl<T> Default for Spare<T> {
     fn default() -> Self {
-        Self(Mutex::new(None))
+        Self { slot: Mutex::new(None), pace: Pace::default() }
     }
 }
 
@@ -70,12 +95,12 @@ impl<T> Spare<T> {
         let fits = |(its, born, _): &mut (StartConditions, Instant, T)| {
             its == conditions && born.elapsed() < LIFETIME - MARGIN
         };
-        self.0.lock().take_if(fits).map(|(_, _, spare)| spare)
+        self.slot.lock().take_if(fits).map(|(_, _, spare)| spare)
     }
 
     /// Whichever one there is.
     pub(crate) fn retire(&self) -> Option<T> {
-        self.0.lock().take().map(|(_, _, spare)| spare)
+        self.slot.lock().take().map(|(_, _, spare)| spare)
     }
 
     /// Has one ready for `conditions`. A call that comes meanwhile waits for it, which is no slower
@@ -94,7 +119,7 @@ impl<T> Spare<T> {
         {
             return;
         }
-        let (mut slot, born) = (self.0.lock(), Instant::now());
+        let (mut slot, born) = (self.slot.lock(), Instant::now());
         if !slot
             .as_ref()
             .is_some_and(|(its, born, _)| *its == conditions && born.elapsed() < MARGIN)

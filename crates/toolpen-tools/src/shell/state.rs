@@ -1,4 +1,4 @@
-//! What carries over from one command to the next: the directory and the exported variables.
+//! What carries over from one command to the next: the directory, the exports and the functions.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{context::Context, lookup::find_program};
+use super::{context::Context, definitions, lookup::find_program};
 
 /// Set unless the session's environment has them, so that no program waits for a person.
 const UNATTENDED: [(&str, &str); 10] = [
@@ -44,7 +44,11 @@ pub(crate) struct ShellState {
 impl ShellState {
     pub(crate) fn new(cwd: PathBuf, workspace: PathBuf, env: Vec<(OsString, OsString)>) -> Self {
         let defaults = UNATTENDED.into_iter().map(|(name, value)| (name.into(), value.into()));
-        let context = Context { cwd, env: defaults.chain(env).collect() };
+        let mut context = Context::new(cwd, defaults.chain(env).collect());
+        if context.var("LANG").is_none_or(OsStr::is_empty) {
+            // Results are UTF-8, and many clients pass no locale. Any `LC_*` still outranks this.
+            context.env.insert("LANG".into(), "C.UTF-8".into());
+        }
         Self {
             workspace,
             initial: context.clone(),
@@ -86,9 +90,9 @@ impl ShellState {
         &self.workspace
     }
 
-    /// The session's present variables, for a program that starts in `cwd`.
+    /// The session's present variables and functions, for a program that starts in `cwd`.
     pub(crate) fn context(&self, cwd: PathBuf) -> Context {
-        Context { cwd, env: self.current.lock().env.clone() }
+        Context { cwd, ..self.current() }
     }
 
     pub(crate) fn bash(&self) -> Option<&Path> {
@@ -107,6 +111,13 @@ impl ShellState {
         let mut current = self.current.lock();
         if after.cwd != before.cwd {
             current.cwd = after.cwd;
+        }
+        if current.definitions.apply(&before.definitions, &after.definitions).is_none() {
+            warn(format!(
+                "The command's functions did not carry over: the limit is {} MiB for all, with the \
+                 variables that they name.",
+                definitions::MAX_BYTES >> 20
+            ));
         }
         for name in before.env.keys() {
             if carries_over(name) && !after.env.contains_key(name) {

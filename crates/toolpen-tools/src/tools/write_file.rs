@@ -7,7 +7,7 @@ use toolpen_protocol::tools::write_file::{self, Args, Failed, Output};
 
 use crate::{
     call::Call,
-    files::{AccessError, Content, Document, Edit, MAX_EDIT_BYTES, lint},
+    files::{AccessError, Content, Document, Edit, MAX_EDIT_BYTES, lint, lookalike},
     outcome::{Failure, Outcome},
     tool::Tool,
 };
@@ -25,6 +25,7 @@ impl Tool for WriteFile {
         let edit = Edit::begin(call, &path);
         let real_path = edit.as_ref().map_or_else(|_| resolve(&path), |it| it.real_path().into());
         let result = edit
+            .and_then(|edit| if args.create_only { edit.only_new() } else { Ok(edit) })
             .and_then(|edit| write(call, edit, &real_path, &args.content))
             .map_err(|error| error.into_failure("write", &path))
             .map_err(|failure: Failure| {
@@ -37,7 +38,14 @@ impl Tool for WriteFile {
 
 fn write(call: &Call, edit: Edit, real_path: &Path, content: &str) -> Result<Output, AccessError> {
     let old = match edit.read(MAX_EDIT_BYTES) {
-        Err(AccessError::NotFound) => None,
+        Err(AccessError::NotFound) => {
+            if let Some(twin) = lookalike(&call.session.policy, real_path) {
+                call.warn(format!(
+                    "This is a new file. {twin:?} looks the same, but is spelled otherwise."
+                ));
+            }
+            None
+        }
         stored => Document::decode(stored?),
     };
     let bytes = match &old {

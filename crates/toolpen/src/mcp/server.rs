@@ -84,9 +84,13 @@ impl Server {
         style
     }
 
-    async fn open(&self, arguments: Value) -> Result<Value, String> {
+    async fn open(&self, mut arguments: Value) -> Result<Value, String> {
+        if let Some(arguments) = arguments.as_object_mut() {
+            arguments.retain(|_, value| !value.is_null() && value != "");
+        }
         let choice = serde_json::from_value(arguments).map_err(|error| {
-            format!("{OPEN}: {error}. The policy and the backend are the operator's to choose")
+            let error = error.to_string();
+            format!("{OPEN}: {error:.300}. The policy and the backend are the operator's to choose")
         })?;
         let pooled = self.pool.open(choice).await?;
         Ok(json!({ HANDLE: pooled.handle, "context": pooled.session.context().text }))

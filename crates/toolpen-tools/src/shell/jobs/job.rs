@@ -283,7 +283,10 @@ impl Job {
         if let Some(end) = progress.end.filter(|_| self.notify_on_complete && is_news) {
             progress.told = true;
             let event = format!("completed (exit code {})", end.exit_code);
-            self.post(&event, "Output", progress.transcript.last_chars(NOTICE_CHARS), progress);
+            let tail = progress.transcript.last_chars(NOTICE_CHARS);
+            let heading =
+                if progress.transcript.is_whole(tail) { "Output" } else { "End of output" };
+            self.post(&event, heading, tail, progress);
         }
     }
 

@@ -13,7 +13,7 @@ fn named(command: &str) -> String {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(file, "").unwrap();
     }
-    let context = Context { cwd: root.path().into(), env: [("HOME".into(), "/h".into())].into() };
+    let context = Context::new(root.path().into(), [("HOME".into(), "/h".into())].into());
     let mut touches = Touches::default();
     add_command_paths(command, &context, &mut touches);
     let show = |(path, how): (PathBuf, Use)| {

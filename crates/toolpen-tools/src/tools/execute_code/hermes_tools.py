@@ -54,9 +54,11 @@ def read_file(path: str, offset: int = 1, limit: int = 500) -> Result:
     return _call("read_file", path=path, offset=offset, limit=limit)
 
 
-def write_file(path: str, content: str, cross_profile: bool = False) -> Result:
+def write_file(
+    path: str, content: str, cross_profile: bool = False, create_only: bool = False
+) -> Result:
     """Writes a whole file. `cross_profile` has no effect: the policy decides."""
-    return _call("write_file", path=path, content=content)
+    return _call("write_file", path=path, content=content, create_only=create_only or None)
 
 
 def search_files(
@@ -68,6 +70,7 @@ def search_files(
     offset: int = 0,
     output_mode: str = "content",
     context: int = 0,
+    order: str | None = None,
 ) -> Result:
     """Finds lines by regex (`matches`), or files by glob (`files`)."""
     return _call(
@@ -80,6 +83,7 @@ def search_files(
         offset=offset,
         output_mode=output_mode,
         context=context,
+        order=order,
     )
 
 

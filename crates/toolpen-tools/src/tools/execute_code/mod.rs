@@ -21,6 +21,7 @@ use crate::{
     blocked::{self, Attempt},
     call::Call,
     outcome::{Failure, Outcome},
+    session_state::SessionState,
     shell::{CUT_SHORT, Ending, Excerpt, StartConditions, Touches, Use, watch},
     tool::Tool,
 };
@@ -41,6 +42,7 @@ impl Tool for ExecuteCode {
     fn run(args: Args, call: &Call) -> Outcome<Output> {
         let mut touched = Touches::default();
         let result = run(&args.code, call, &mut touched);
+        call.session.spare_python.pace.note_end();
         Outcome { result, touched: touched.into_paths() }
     }
 }
@@ -65,8 +67,11 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
     };
     let python = python.map_err(|message| not_run(message.to_owned()))?;
     let (conditions, started) = (StartConditions::new(&python, &context), Instant::now());
-    let spare =
-        call.session.spare_python.take(&conditions).and_then(|spare| spare.run(&python, code));
+    let spare = call.session.spare_python.take(&conditions);
+    if call.session.spare_python.pace.is_hurried() {
+        refill(call.session, &conditions);
+    }
+    let spare = spare.and_then(|spare| spare.run(&python, code));
     let (running, folder) =
         spare.map_or_else(|| start(&conditions, code, call), Ok).map_err(not_run)?;
     let (context, refusals) = (running.context.clone(), running.tree.refusals());
@@ -74,12 +79,7 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
     let script = || execute(running, started, call);
     let served = subcalls::serve_during(&folder.mailbox, call, script);
     folder.report.add_to(touched);
-    call.after_reply(move |session| {
-        let conditions = StartConditions::new(&conditions.program, &conditions.context);
-        session.spare_python.refill(conditions, session.policy.limits(), |conditions| {
-            SparePython::start(conditions, &session.scratch, &session.settings)
-        });
-    });
+    call.after_reply(move |session| refill(session, &conditions));
     let output = served
         .map_err(SpawnError::from)
         .and_then(|(output, tool_calls_made)| Ok(Output { tool_calls_made, ..output? }))
@@ -93,6 +93,13 @@ fn run(code: &str, call: &Call, touched: &mut Touches) -> Result<Output, Failure
         refusals,
     };
     Ok(Output { blocked: blocked::explain(&attempt, call.session), ..output })
+}
+
+fn refill(session: &SessionState, like: &StartConditions) {
+    let conditions = StartConditions::new(&like.program, &like.context);
+    session.spare_python.refill(conditions, session.policy.limits(), |conditions| {
+        SparePython::start(conditions, &session.scratch, &session.settings)
+    });
 }
 
 fn start(

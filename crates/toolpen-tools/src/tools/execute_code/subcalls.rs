@@ -85,7 +85,10 @@ impl Server<'_> {
             .request(name)
             .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
             .map_err(|error| Failure::new(format!("the call cannot be read: {error}")))?;
-        if arguments.shift_remove("background").is_some_and(|wanted| wanted != false) {
+        if arguments
+            .shift_remove("background")
+            .is_some_and(|it| it != false && !it.is_null() && it != "")
+        {
             return Err(Failure::new(
                 "a script's commands run in the foreground; start a job with the terminal tool",
             ));

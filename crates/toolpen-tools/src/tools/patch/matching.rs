@@ -2,17 +2,19 @@
 
 use std::ops::Range;
 
-use memchr::memmem::{self, Finder};
 pub(super) use toolpen_protocol::tools::patch::Strategy;
 
-use super::folding::{Folding, is_blank};
+use super::{
+    folding::{Folding, is_blank},
+    occurrences::occurrences,
+};
 use crate::files::split_lines;
 
 const ENDINGS: Folding = Folding { blanks: false, typography: false };
 pub(super) const BLANKS: Folding = Folding { blanks: true, typography: false };
 pub(super) const TYPOGRAPHY: Folding = Folding { blanks: false, typography: true };
 
-type Search = fn(&str, &str, Folding, usize) -> Vec<Range<usize>>;
+type Search = fn(&str, &str, Folding, Choice) -> Vec<Range<usize>>;
 
 /// Strictest first. The first that finds anything decides.
 const FORGIVING: [(Strategy, Search, Folding); 6] = [
@@ -24,14 +26,33 @@ const FORGIVING: [(Strategy, Search, Folding); 6] = [
     (Strategy::UnicodeNormalized, whole_lines, TYPOGRAPHY),
 ];
 
-/// Up to `limit` matches of `wanted`, in order and apart. Each has as many lines as `wanted`.
+/// Which of the matches are wanted.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    pub limit: usize,
+    /// Leave out each that overlaps the one before it.
+    pub apart: bool,
+}
+
+impl Choice {
+    fn of(self, matches: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+        let mut end = 0;
+        let is_wanted = |range: &Range<usize>| {
+            let is_wanted = !self.apart || range.start >= end;
+            end = if is_wanted { range.end } else { end };
+            is_wanted
+        };
+        matches.filter(is_wanted).take(self.limit).collect()
+    }
+}
+
+/// The matches of `wanted`, in order. Each has as many lines as `wanted`.
 pub(super) fn find(
     text: &str,
     wanted: &str,
-    limit: usize,
+    choice: Choice,
 ) -> Option<(Strategy, Vec<Range<usize>>)> {
-    let starts = memmem::find_iter(text.as_bytes(), wanted).take(limit);
-    let exact: Vec<_> = starts.map(|start| start..start + wanted.len()).collect();
+    let exact = choice.of(occurrences(text, wanted).map(|start| start..start + wanted.len()));
     if !exact.is_empty() {
         return Some((Strategy::Exact, exact));
     }
@@ -39,22 +60,21 @@ pub(super) fn find(
     let passes = if wanted.trim().is_empty() { &FORGIVING[..1] } else { &FORGIVING[..] };
     passes
         .iter()
-        .map(|&(strategy, search, folding)| (strategy, search(text, wanted, folding, limit)))
+        .map(|&(strategy, search, folding)| (strategy, search(text, wanted, folding, choice)))
         .find(|(_, ranges)| !ranges.is_empty())
 }
 
-fn substrings(text: &str, wanted: &str, folding: Folding, limit: usize) -> Vec<Range<usize>> {
+fn substrings(text: &str, wanted: &str, folding: Folding, choice: Choice) -> Vec<Range<usize>> {
     let (folded, needle) = (folding.apply(text), folding.apply(wanted).text);
     // Indentation must not match the gap between two words.
     let is_indented = folding.blanks && wanted.starts_with(is_blank);
-    memmem::find_iter(folded.text.as_bytes(), &needle)
+    let matches = occurrences(&folded.text, &needle)
         .filter_map(|at| Some(folded.original(at)?..folded.original(at + needle.len())?))
-        .filter(|range| !is_indented || starts_a_line(text, range.start))
-        .take(limit)
-        .collect()
+        .filter(|range| !is_indented || starts_a_line(text, range.start));
+    choice.of(matches)
 }
 
-fn whole_lines(text: &str, wanted: &str, folding: Folding, limit: usize) -> Vec<Range<usize>> {
+fn whole_lines(text: &str, wanted: &str, folding: Folding, choice: Choice) -> Vec<Range<usize>> {
     let body = wanted.strip_suffix('\n');
     let height = split_lines(body.unwrap_or(wanted)).count();
     // With a break on either side of each line, a substring can only be whole lines.
@@ -67,26 +87,27 @@ fn whole_lines(text: &str, wanted: &str, folding: Folding, limit: usize) -> Vec<
     };
     let haystack = fenced(text.strip_suffix('\n').unwrap_or(text));
     let needle = fenced(body.unwrap_or(wanted));
-    let finder = Finder::new(&needle);
-    let (mut lines, mut searched, mut offset) = (split_lines(text), 0, 0);
-    let mut ranges = Vec::new();
-    while ranges.len() < limit
-        && let Some(gap) = finder.find(&haystack.as_bytes()[searched..])
-    {
-        let passed = haystack[searched..searched + gap].matches('\n').count();
-        let mut advance = |count| {
-            let mut ending = 0;
-            for line in lines.by_ref().take(count) {
-                ending = line.ending.len();
-                offset += line.body.len() + ending;
-            }
-            (offset, ending)
-        };
-        let ((start, _), (end, ending)) = (advance(passed), advance(height));
-        ranges.push(start..if body.is_some() { end } else { end - ending });
-        searched += gap + needle.len() - 1;
+    let (mut starts, mut ends) = (line_ends(text), line_ends(text));
+    let (mut searched, mut lines_above) = (0, 0);
+    choice.of(occurrences(&haystack, &needle).map(|at| {
+        lines_above += haystack[searched..at].matches('\n').count();
+        searched = at;
+        let ((start, _), (end, ending)) = (starts(lines_above), ends(lines_above + height));
+        start..if body.is_some() { end } else { end - ending }
+    }))
+}
+
+/// Asked in rising order, tells where so many lines end, and the length of the last one's ending.
+fn line_ends(text: &str) -> impl FnMut(usize) -> (usize, usize) {
+    let (mut lines, mut passed, mut offset, mut ending) = (split_lines(text), 0, 0, 0);
+    move |count| {
+        for line in lines.by_ref().take(count - passed) {
+            ending = line.ending.len();
+            offset += line.body.len() + ending;
+        }
+        passed = count;
+        (offset, ending)
     }
-    ranges
 }
 
 pub(super) fn starts_a_line(text: &str, at: usize) -> bool {

@@ -4,6 +4,7 @@ mod diff;
 mod folding;
 mod matching;
 mod nearest;
+mod occurrences;
 mod replacement;
 pub(crate) mod v4a;
 
@@ -16,7 +17,7 @@ use toolpen_policy::resolve;
 use toolpen_protocol::tools::patch::{self, Args, Failed, Output, Replaced};
 
 use self::{
-    matching::Strategy,
+    matching::{Choice, Strategy},
     replacement::{Replacement, Splice},
 };
 use crate::{
@@ -44,7 +45,7 @@ impl Tool for Patch {
                 v4a::run(call, patch, &mut touched).map(Output::Patched)
             }
             (Some("patch"), None, _) => Err(Failure::new("`patch` is missing; send the V4A text")),
-            (None, Some(patch), Some(_)) if !patch.is_empty() => {
+            (None, Some(_), Some(_)) => {
                 Err(Failure::new("both patch and old_string are given; send one of them"))
             }
             (None | Some("replace"), ..) => {
@@ -82,11 +83,13 @@ impl<'a> Request<'a> {
             })
         };
         let path = required("path", &args.path)?;
-        let old = required("old_string", &args.old_string)?;
+        let old = args.old_string.as_deref().ok_or_else(|| {
+            Failure::new(
+                "`old_string` is missing or empty; send the text to replace, or use write_file",
+            )
+        })?;
         let new = required("new_string", &args.new_string)?;
-        if old.is_empty() {
-            Err(Failure::new("old_string is empty; send the text to replace, or use write_file"))
-        } else if old == new {
+        if old == new {
             Err(Failure::new("old_string equals new_string; send the changed text as new_string"))
         } else {
             Ok(Self { path, old, new, replace_all: args.replace_all })
@@ -101,7 +104,10 @@ impl<'a> Request<'a> {
             return Err(failed(&too_large("it is")));
         }
         let document = Document::decode(stored).ok_or_else(|| failed(NOT_TEXT))?;
-        let (strategy, splices) = self.splices(document.text()).map_err(|cause| failed(&cause))?;
+        let (old, new) = (document.as_shown(self.old), document.as_shown(self.new));
+        let request = Request { old: &old, new: &new, ..*self };
+        let (strategy, splices) =
+            request.splices(document.text()).map_err(|cause| failed(&cause))?;
         let bytes = document.spliced(&splices).map_err(|it| failed(&lacks(it)))?;
         let real_path = edit.real_path().to_owned();
         let resolved_path = real_path.to_string_lossy().into_owned();
@@ -121,7 +127,8 @@ impl<'a> Request<'a> {
 
     /// What to put where in `text`, or why nothing can be.
     fn splices(&self, text: &str) -> Result<(Strategy, Vec<Splice>), String> {
-        let Some((strategy, ranges)) = matching::find(text, self.old, MAX_MATCHES + 1) else {
+        let choice = Choice { limit: MAX_MATCHES + 1, apart: self.replace_all };
+        let Some((strategy, ranges)) = matching::find(text, self.old, choice) else {
             return Err(nearest::explain_miss("old_string", text, self.old));
         };
         if ranges.len() > MAX_MATCHES {

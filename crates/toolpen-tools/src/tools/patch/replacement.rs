@@ -152,7 +152,10 @@ fn indent_of(line: &str) -> Option<&str> {
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
-    use super::{super::matching::find, Replacement, Strategy, TYPOGRAPHY};
+    use super::{
+        super::matching::{Choice, find},
+        Replacement, Strategy, TYPOGRAPHY,
+    };
 
     fn words(text: &str) -> String {
         TYPOGRAPHY.apply(text).text.split_whitespace().collect()
@@ -171,7 +174,8 @@ mod tests {
             old in "([ab\t '-]|\r?\n){1,4}",
             new in "([abc\t '-]|\r?\n){0,8}",
         ) {
-            let Some((strategy, ranges)) = find(&text, &old, usize::MAX) else { return Ok(()) };
+            let all = Choice { limit: usize::MAX, apart: true };
+            let Some((strategy, ranges)) = find(&text, &old, all) else { return Ok(()) };
             let mut done = 0;
             for (range, fitted) in Replacement::new(&old, &new, strategy).fit_all(&text, ranges) {
                 prop_assert!(done <= range.start);

@@ -39,7 +39,7 @@ fn run(args: &Args, call: &Call) -> Result<Output, Failure> {
     let jobs = &call.session.jobs;
     let job = || {
         let missing = || Failure::new("`session_id` is missing; the action `list` shows the ids");
-        let id = args.session_id.as_deref().filter(|id| !id.is_empty()).ok_or_else(missing)?;
+        let id = args.session_id.as_deref().ok_or_else(missing)?;
         let shown = &id[..id.floor_char_boundary(60)];
         jobs.find(id.trim()).ok_or_else(|| {
             failed(
@@ -94,9 +94,6 @@ fn poll(job: &Job) -> Polled {
 
 fn log(job: &Job, args: &Args, call: &Call) -> Result<Output, Failure> {
     let limit = args.limit.unwrap_or(DEFAULT_LINES);
-    if limit == 0 {
-        return Err(Failure::new("`limit` is 0; ask for at least 1 line"));
-    }
     let mut progress = job.progress();
     let max_chars = call.session.settings.max_output_chars;
     let page = log::page(&mut progress.transcript, args.offset, limit, max_chars);
@@ -106,9 +103,6 @@ fn log(job: &Job, args: &Args, call: &Call) -> Result<Output, Failure> {
 fn wait(job: &Job, timeout: Option<u64>, call: &Call) -> Result<Waited, Failure> {
     let settings = &call.session.settings;
     let asked = timeout.unwrap_or(settings.terminal_timeout);
-    if asked == 0 {
-        return Err(Failure::new("`timeout` is 0; wait at least 1 second, or use `poll`"));
-    }
     let seconds = asked.min(settings.max_foreground_timeout.max(settings.terminal_timeout));
     let mut progress = job.wait(Duration::from_secs(seconds), call.cancel);
     let command = Some(job.command.clone());

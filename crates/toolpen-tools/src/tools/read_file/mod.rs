@@ -16,7 +16,7 @@ use toolpen_protocol::tools::read_file::{self, Args, Failed, Output};
 use self::page::{Page, Request};
 use crate::{
     call::Call,
-    files::{AccessError, NOT_TEXT, near_names, open_for_read, sniff, transcode},
+    files::{AccessError, Latin1, NOT_TEXT, near_names, open_for_read, text_of},
     outcome::{Failure, Outcome},
     tool::Tool,
 };
@@ -67,7 +67,7 @@ fn read(
     };
     let broken = |error: io::Error| failed(&error, false);
     if notebook::is_named_as_one(path) {
-        if let Some(json) = text_of(file).map_err(broken)? {
+        if let Some(json) = text_of(file, Latin1::Keep).map_err(broken)? {
             match notebook::to_text(json, file_size) {
                 Ok(text) => {
                     let page = page_of(text.as_bytes(), args, call).map_err(broken)?;
@@ -80,7 +80,7 @@ fn read(
         }
         (&mut &*file).rewind().map_err(broken)?;
     }
-    if let Some(text) = text_of(file).map_err(broken)? {
+    if let Some(text) = text_of(file, Latin1::Keep).map_err(broken)? {
         return Ok(Output { file_size, ..page_of(text, args, call).map_err(broken)? });
     }
     let image = image::read(file, file_size).map_err(|error| failed(&error, true))?;
@@ -95,13 +95,6 @@ fn read(
     })
 }
 
-/// The file's text with no BOM and no UTF-16, unless it is binary.
-fn text_of(file: &File) -> io::Result<Option<Box<dyn Read + '_>>> {
-    Ok(sniff(file)?.map(|(encoding, stored)| {
-        if encoding.is_utf16() { transcode(encoding, stored) } else { Box::new(stored) }
-    }))
-}
-
 fn page_of(text: impl Read, args: &Args, call: &Call) -> io::Result<Output> {
     let settings = &call.session.settings;
     let at_least_one = |number: i64| usize::try_from(number).unwrap_or(1).max(1);
@@ -111,7 +104,7 @@ fn page_of(text: impl Read, args: &Args, call: &Call) -> io::Result<Output> {
         max_line_chars: settings.max_line_chars,
         max_chars: settings.max_read_chars,
     };
-    let Page { content, shown, total_lines, is_full, has_cut_line } =
+    let Page { content, shown, total_lines, is_full, first_cut_line } =
         page::read(text, &request, || call.cancel.is_requested())?;
 
     let (first, next) = (request.first, request.first + shown);
@@ -122,14 +115,23 @@ fn page_of(text: impl Read, args: &Args, call: &Call) -> io::Result<Output> {
         (shown == 0 && first > 1)
             .then(|| format!("offset {first} is past the end: the file has {total_lines} lines"))
     };
+    let cut = first_cut_line.map(|line| {
+        format!(
+            "lines over {} characters are cut, first line {line}; see the rest in the terminal, as \
+             with `sed -n {line}p`",
+            request.max_line_chars
+        )
+    });
+    let hint = hint.into_iter().chain(cut).reduce(|one, other| format!("{one}; {other}"));
     Ok(Output {
+        truncated_lines: first_cut_line.is_some(),
         content,
         total_lines,
         truncated,
         truncated_by: is_full.then_some("bytes"),
         next_offset: truncated.then_some(next),
         hint,
-        is_whole: first == 1 && !truncated && !has_cut_line,
+        is_whole: first == 1 && !truncated && first_cut_line.is_none(),
         ..Output::default()
     })
 }

@@ -28,7 +28,7 @@ pub(super) struct Page {
     pub total_lines: usize,
     /// Whether `max_chars` ended the page.
     pub is_full: bool,
-    pub has_cut_line: bool,
+    pub first_cut_line: Option<usize>,
 }
 
 pub(super) fn read(
@@ -48,7 +48,6 @@ pub(super) fn read(
         let is_long = text.len() > request.max_line_chars;
         let cut = is_long.then(|| text.char_indices().nth(request.max_line_chars)).flatten();
         let cut = cut.map(|(at, _)| at).filter(|at| &text[*at..] != "\r");
-        page.has_cut_line |= cut.is_some();
         let (separator, start) = (if page.shown == 0 { "" } else { "\n" }, page.content.len());
         let _ = write!(page.content, "{separator}{}|", page.total_lines);
         page.content.extend(cut.map_or([&*text, ""], |at| [&text[..at], CUT_MARK]));
@@ -62,6 +61,7 @@ pub(super) fn read(
             page.is_full = true;
             break;
         }
+        page.first_cut_line = page.first_cut_line.or(cut.map(|_| page.total_lines));
         page.shown += 1;
     }
     page.total_lines += lines.skip(usize::MAX)?;

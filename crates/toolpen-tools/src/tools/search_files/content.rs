@@ -3,18 +3,15 @@
 use std::{collections::VecDeque, io, path::Path};
 
 use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
 use toolpen_protocol::tools::search_files::Row;
 
 use super::{
+    pattern::Pattern,
     scanner::Scanner,
     walk::{Found, Walk},
 };
-use crate::{
-    files::{AccessError, decode_line},
-    outcome::Failure,
-};
+use crate::files::{AccessError, decode_line};
 
 const MAX_CONTENT_CHARS: usize = 500;
 /// Characters shown ahead of a match that lies too deep in its line to be seen from the start.
@@ -23,48 +20,35 @@ const LEAD_CHARS: usize = 100;
 const ROW_OVERHEAD: usize = 40;
 const CUT_MARK: &str = "...";
 
-pub(super) struct Pattern(RegexMatcher);
-
-impl Pattern {
-    pub(super) fn new(regex: &str) -> Result<Self, Failure> {
-        let built = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(regex);
-        built.map(Self).map_err(|error| {
-            Failure::new(format!(
-                "the pattern is not a valid one-line regex; put `\\` before a literal bracket or \
-                 `*`, or send target \"files\" for a glob: {error}"
-            ))
-        })
+/// A visitor that counts a file's matching lines, up to `enough`.
+pub(super) fn counter(
+    pattern: &Pattern,
+    walk: &Walk,
+    enough: usize,
+) -> impl FnMut(&Path) -> Result<Option<usize>, AccessError> + Send {
+    let mut scanner =
+        Scanner::new(pattern, |it| it.line_number(false).heap_limit(Some(pattern.max_line_bytes)));
+    move |path| {
+        let mut tally = MatchCounter { count: 0, enough };
+        scanner.search(path, &mut tally, &|| walk.should_stop())?;
+        Ok((tally.count > 0).then_some(tally.count))
     }
+}
 
-    /// A visitor that counts a file's matching lines, up to `enough`.
-    pub(super) fn counter(
-        &self,
-        walk: &Walk,
-        enough: usize,
-    ) -> impl FnMut(&Path) -> Result<Option<usize>, AccessError> + Send {
-        let mut scanner = Scanner::new(self.0.clone(), |it| it.line_number(false));
-        move |path| {
-            let mut tally = MatchCounter { count: 0, enough };
-            scanner.search(path, &mut tally, &|| walk.should_stop())?;
-            Ok((tally.count > 0).then_some(tally.count))
-        }
+/// The line without its ending, cut to the cap around its first match.
+fn excerpt(pattern: &Pattern, line: &[u8]) -> String {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    let text = decode_line(line.strip_suffix(b"\r").unwrap_or(line));
+    if text.chars().nth(MAX_CONTENT_CHARS).is_none() {
+        return text;
     }
-
-    /// The line without its ending, cut to the cap around its first match.
-    fn excerpt(&self, line: &[u8]) -> String {
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let text = decode_line(line.strip_suffix(b"\r").unwrap_or(line));
-        if text.chars().nth(MAX_CONTENT_CHARS).is_none() {
-            return text;
-        }
-        let found = self.0.find(text.as_bytes()).ok().flatten().map_or(0, |it| it.start());
-        let lead = text[..text.floor_char_boundary(found)].char_indices().rev().nth(LEAD_CHARS);
-        let start = lead.map_or(0, |(at, _)| at);
-        let mut excerpt = String::from(if start > 0 { CUT_MARK } else { "" });
-        let mut rest = text[start..].chars();
-        excerpt.extend(rest.by_ref().take(MAX_CONTENT_CHARS - excerpt.len() - CUT_MARK.len()));
-        excerpt + if rest.next().is_some() { CUT_MARK } else { "" }
-    }
+    let found = pattern.regex.find(text.as_bytes()).ok().flatten().map_or(0, |it| it.start());
+    let lead = text[..text.floor_char_boundary(found)].char_indices().rev().nth(LEAD_CHARS);
+    let start = lead.map_or(0, |(at, _)| at);
+    let mut excerpt = String::from(if start > 0 { CUT_MARK } else { "" });
+    let mut rest = text[start..].chars();
+    excerpt.extend(rest.by_ref().take(MAX_CONTENT_CHARS - excerpt.len() - CUT_MARK.len()));
+    excerpt + if rest.next().is_some() { CUT_MARK } else { "" }
 }
 
 /// Counts matching lines, up to `enough`. Unlike the stock sinks, it needs no line numbers.
@@ -113,7 +97,7 @@ impl Page {
         }
         let after = self.seen + file.value;
         if after > self.first {
-            let mut scanner = Scanner::new(pattern.0.clone(), |it| {
+            let mut scanner = Scanner::new(pattern, |it| {
                 it.before_context(self.context).after_context(self.context)
             });
             let sink =
@@ -158,7 +142,7 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn row(&self, line: Option<u64>, bytes: &[u8], context: bool) -> Row {
-        let content = self.pattern.excerpt(bytes);
+        let content = excerpt(self.pattern, bytes);
         Row { path: self.path.clone(), line: line.unwrap_or(0), content, context }
     }
 }

@@ -5,6 +5,7 @@
 
 mod content;
 mod glob;
+mod pattern;
 mod scanner;
 mod walk;
 
@@ -13,17 +14,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toolpen_policy::{Access, resolve};
+use toolpen_policy::{Access, normalize, resolve};
 use toolpen_protocol::tools::search_files::{self, Args, Failed, Output, OutputMode, Target};
 
 use self::{
-    content::Pattern,
-    glob::Glob,
+    glob::{Glob, Start},
+    pattern::Pattern,
     walk::{Found, Walk},
 };
 use crate::{
     call::Call,
-    files::{Located, locate, open_for_read, stat_walked},
+    files::{AccessError, Located, locate, lookalike, open_for_read, stat_walked},
     outcome::{Failure, Outcome},
     tool::Tool,
 };
@@ -40,13 +41,19 @@ impl Tool for SearchFiles {
     type Output = Output;
 
     fn run(args: Args, call: &Call) -> Outcome<Output> {
-        let asked = args.path.as_deref().filter(|path| !path.is_empty()).unwrap_or(".");
+        let asked = args.path.as_deref().unwrap_or(".");
         let path = call.absolute(asked);
         let root = locate(&call.session.policy, Access::Read, &path);
         let touched =
             vec![root.as_ref().map_or_else(|_| resolve(&path), |it| it.real_path.clone())];
         let result = root
-            .map_err(|error| error.into_failure("search", &path))
+            .map_err(|error| match (&error, lookalike(&call.session.policy, &path)) {
+                (AccessError::NotFound, Some(twin)) => Failure::new(format!(
+                    "cannot search {path:?}: {error}; \"{}\" looks the same, but is spelled otherwise",
+                    twin.display()
+                )),
+                _ => error.into_failure("search", &path),
+            })
             .and_then(|root| Search { args: &args, call, asked, root }.run(&path))
             .map_err(|failure| failure.with(Failed::default()));
         Outcome { result, touched }
@@ -85,9 +92,10 @@ impl Search<'_> {
             )));
         }
         let walk = Walk::new(call, &root.real_path);
+        let globs = self.globs(path)?;
         let mut output = match args.target {
-            Target::Files => self.find_files(&walk)?,
-            Target::Content => self.find_content(&walk)?,
+            Target::Files => self.find_files(&walk, &globs),
+            Target::Content => self.find_content(&walk, &globs)?,
         };
         if call.cancel.is_requested() {
             return Err(Failure::new("the search was cancelled"));
@@ -112,23 +120,32 @@ impl Search<'_> {
         Ok(output)
     }
 
-    fn find_files(&self, walk: &Walk) -> Result<Output, Failure> {
-        let glob = Glob::for_names(&self.args.pattern, &self.root)?;
-        let mut found =
-            walk.run(Some(&glob), || |path: &Path| Ok(stat_walked(path)?.modified().ok()));
+    /// The globs that a file must match.
+    fn globs(&self, path: &Path) -> Result<Vec<Glob>, Failure> {
+        let Args { pattern, target, file_glob, .. } = self.args;
+        let start = Start {
+            real_path: &self.root.real_path,
+            is_folder: self.root.metadata.is_dir(),
+            typed: normalize(path),
+            cwd: self.call.cwd(),
+        };
+        let names = matches!(target, Target::Files).then(|| Glob::for_names(pattern, &start));
+        names.into_iter().chain(file_glob.iter().map(|glob| Glob::new(glob, &start))).collect()
+    }
+
+    fn find_files(&self, walk: &Walk, globs: &[Glob]) -> Output {
+        let mut found = walk.run(globs, || |path: &Path| Ok(stat_walked(path)?.modified().ok()));
         found.sort_by_key(|file| Reverse(file.value));
         let (page, next_offset) = self.page_of(&found);
         let files = Some(page.map(|(path, _)| path).collect());
-        Ok(Output { total_count: found.len(), files, next_offset, ..Output::default() })
+        Output { total_count: found.len(), files, next_offset, ..Output::default() }
     }
 
-    fn find_content(&self, walk: &Walk) -> Result<Output, Failure> {
-        let Args { pattern, file_glob, output_mode, .. } = self.args;
+    fn find_content(&self, walk: &Walk, globs: &[Glob]) -> Result<Output, Failure> {
+        let Args { pattern, output_mode, .. } = self.args;
         let pattern = Pattern::new(pattern)?;
-        let glob = file_glob.as_deref().filter(|glob| !glob.is_empty());
-        let glob = glob.map(|glob| Glob::new(glob, &self.root)).transpose()?;
         let enough = if *output_mode == OutputMode::FilesOnly { 1 } else { usize::MAX };
-        let found = walk.run(glob.as_ref(), || pattern.counter(walk, enough));
+        let found = walk.run(globs, || content::counter(&pattern, walk, enough));
 
         let total_count = found.iter().map(|file| file.value).sum();
         let mut output = Output { total_count, ..Output::default() };

@@ -10,10 +10,10 @@ use grep_matcher::LineTerminator;
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink};
 
-use crate::files::{AccessError, WalkedFiles, is_plain_utf8, sniff, transcode};
+use super::pattern::{MAX_LINE_BYTES, Pattern};
+use crate::files::{AccessError, HEAD_BYTES, Latin1, Treatment, WalkedFiles, text_of, treatment};
 
-const MAX_LINE_BYTES: usize = 64 << 20;
-/// A smaller file is read with one system call, and searched where it lands.
+/// A smaller file is read whole, and searched where it lands.
 const SMALL_FILE_BYTES: usize = 256 << 10;
 
 pub(super) struct Scanner {
@@ -21,19 +21,23 @@ pub(super) struct Scanner {
     searcher: Searcher,
     files: WalkedFiles,
     buffer: Vec<u8>,
+    small_file_bytes: usize,
 }
 
 impl Scanner {
     pub(super) fn new(
-        regex: RegexMatcher,
+        pattern: &Pattern,
         adjust: impl FnOnce(&mut SearcherBuilder) -> &mut SearcherBuilder,
     ) -> Self {
-        let searcher = adjust(&mut SearcherBuilder::new())
-            .line_terminator(LineTerminator::crlf())
-            .bom_sniffing(false)
-            .heap_limit(Some(MAX_LINE_BYTES))
-            .build();
-        Self { regex, searcher, files: WalkedFiles::default(), buffer: Vec::new() }
+        let mut builder = SearcherBuilder::new();
+        builder.line_terminator(LineTerminator::crlf()).bom_sniffing(false);
+        Self {
+            regex: pattern.regex.clone(),
+            searcher: adjust(builder.heap_limit(Some(MAX_LINE_BYTES))).build(),
+            files: WalkedFiles::default(),
+            buffer: vec![0; HEAD_BYTES],
+            small_file_bytes: SMALL_FILE_BYTES.min(pattern.max_line_bytes),
+        }
     }
 
     pub(super) fn search(
@@ -42,19 +46,28 @@ impl Scanner {
         sink: impl Sink<Error = io::Error>,
         stop: &dyn Fn() -> bool,
     ) -> Result<(), AccessError> {
-        let Self { regex, searcher, files, buffer } = self;
+        let Self { regex, searcher, files, buffer, small_file_bytes } = self;
         let (file, size) = files.open(real_path)?;
-        if let Ok(size @ ..SMALL_FILE_BYTES) = usize::try_from(size) {
-            // Asking for one byte more shows that the size is the whole.
-            buffer.resize(buffer.len().max(size + 1), 0);
-            if file.read_at(&mut buffer[..=size], 0)? == size && is_plain_utf8(&buffer[..size]) {
+        let mut length = file.read_at(&mut buffer[..HEAD_BYTES], 0)?;
+        let treatment = treatment(&buffer[..length]);
+        if treatment == Treatment::Refuse {
+            return Ok(());
+        }
+        let size = usize::try_from(size).unwrap_or(usize::MAX);
+        if treatment == Treatment::PassOn && size < *small_file_bytes {
+            if length == HEAD_BYTES && length <= size {
+                // Asking for one byte more shows that the size is the whole.
+                buffer.resize(buffer.len().max(size + 1), 0);
+                length += file.read_at(&mut buffer[length..=size], length as u64)?;
+            }
+            if length == size && memchr::memchr(0, &buffer[..size]).is_none() {
                 searcher.set_binary_detection(BinaryDetection::none());
                 return Ok(searcher.search_slice(&*regex, &buffer[..size], sink)?);
             }
         }
-        if let Some((encoding, stored)) = sniff(Stoppable { source: file, stop })? {
+        if let Some(text) = text_of(Stoppable { source: file, stop }, Latin1::Decode)? {
             searcher.set_binary_detection(BinaryDetection::quit(0));
-            searcher.search_reader(&*regex, transcode(encoding, stored), sink)?;
+            searcher.search_reader(&*regex, text, sink)?;
         }
         Ok(())
     }

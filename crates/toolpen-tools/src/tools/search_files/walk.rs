@@ -46,6 +46,7 @@ pub(super) struct Walk<'a> {
     met_an_allowed_file: AtomicBool,
     denied: AtomicUsize,
     unreadable: AtomicUsize,
+    too_long: AtomicUsize,
 }
 
 impl<'a> Walk<'a> {
@@ -60,15 +61,12 @@ impl<'a> Walk<'a> {
             met_an_allowed_file: AtomicBool::new(false),
             denied: AtomicUsize::new(0),
             unreadable: AtomicUsize::new(0),
+            too_long: AtomicUsize::new(0),
         }
     }
 
     /// The files for which a visitor gave a value, by path. Each thread gets its own visitor.
-    pub(super) fn run<T: Send, V>(
-        &self,
-        glob: Option<&Glob>,
-        visitor: impl Fn() -> V,
-    ) -> Vec<Found<T>>
+    pub(super) fn run<T: Send, V>(&self, globs: &[Glob], visitor: impl Fn() -> V) -> Vec<Found<T>>
     where
         V: FnMut(&Path) -> Result<Option<T>, AccessError> + Send,
     {
@@ -89,15 +87,19 @@ impl<'a> Walk<'a> {
                 };
                 let around = self.folder_around(entry.path(), &mut last_folder);
                 if entry.file_type().is_some_and(|kind| kind.is_dir()) {
-                    return self.enter(&entry, around, glob);
+                    return self.enter(&entry, around, globs);
                 }
-                if self.admits(&entry, around, glob) {
+                if self.admits(&entry, around, globs) {
                     match visit(entry.path()) {
                         Ok(Some(value)) => {
                             let file = Found { path: entry.into_path(), value };
                             found.lock().push(file);
                         }
                         Ok(None) | Err(AccessError::NotFound) => {}
+                        // Only the searcher's own limit fails without an errno.
+                        Err(AccessError::Io(error)) if error.raw_os_error().is_none() => {
+                            self.too_long.fetch_add(1, Relaxed);
+                        }
                         Err(_) => drop(self.unreadable.fetch_add(1, Relaxed)),
                     }
                 }
@@ -109,13 +111,14 @@ impl<'a> Walk<'a> {
         found
     }
 
-    fn enter(&self, entry: &DirEntry, around: Option<&Folder>, glob: Option<&Glob>) -> WalkState {
+    fn enter(&self, entry: &DirEntry, around: Option<&Folder>, globs: &[Glob]) -> WalkState {
         let (policy, folder) = (&self.call.session.policy, entry.path());
         let outer = around.map(|around| &around.ignores);
+        let is_named = globs.iter().any(|glob| glob.names_folder(folder));
         if let Some(outer) = &outer
             && (VERSION_STORES.iter().any(|name| entry.file_name() == *name)
-                || glob.is_some_and(|glob| glob.excludes(folder, true))
-                || outer.hide(folder, true))
+                || globs.iter().any(|glob| glob.excludes(folder, true))
+                || (!is_named && outer.hide(folder, true)))
         {
             return WalkState::Skip;
         }
@@ -124,8 +127,9 @@ impl<'a> Walk<'a> {
             return WalkState::Skip;
         }
         let ignores = match outer {
+            Some(outer) if is_named => outer.entering(policy, folder).lifted(policy, folder),
             Some(outer) => outer.entering(policy, folder),
-            None => Ignores::above(policy, folder).entering(policy, folder),
+            None => Ignores::at(policy, folder),
         };
         let is_allowed = policy.decide(Access::Read, Target::folder(folder)).is_allowed();
         let entered = Arc::new(Folder { path: folder.into(), ignores, is_allowed });
@@ -147,12 +151,12 @@ impl<'a> Walk<'a> {
         last.as_deref()
     }
 
-    fn admits(&self, entry: &DirEntry, around: Option<&Folder>, glob: Option<&Glob>) -> bool {
+    fn admits(&self, entry: &DirEntry, around: Option<&Folder>, globs: &[Glob]) -> bool {
         let (policy, path) = (&self.call.session.policy, entry.path());
         let is_ignored = || around.is_some_and(|folder| folder.ignores.hide(path, false));
         if !entry.file_type().is_some_and(|kind| kind.is_file())
-            || glob.is_some_and(|glob| glob.excludes(path, false))
-            || (is_ignored() && !glob.is_some_and(|glob| glob.names(path)))
+            || globs.iter().any(|glob| glob.excludes(path, false))
+            || (!globs.iter().any(Glob::names_files) && is_ignored())
         {
             return false;
         }
@@ -187,7 +191,11 @@ impl<'a> Walk<'a> {
 
     /// Says how much was not searched. It does not depend on what a denied file holds.
     pub(super) fn omitted(&self) -> Option<String> {
-        let causes = [(&self.denied, "denied by the policy"), (&self.unreadable, "unreadable")];
+        let causes = [
+            (&self.denied, "denied by the policy"),
+            (&self.unreadable, "unreadable"),
+            (&self.too_long, "with a line too long for this pattern"),
+        ];
         let parts: Vec<_> = causes
             .map(|(count, cause)| (count.load(Relaxed), cause))
             .iter()

@@ -2,7 +2,7 @@
 
 use toolpen_protocol::tools::terminal::{Args, Output, Started};
 
-use super::{failed, find_bash, not_run};
+use super::start::{failed, find_bash, not_run};
 use crate::{
     blocked::JobExplainer,
     call::Call,

@@ -2,24 +2,26 @@
 
 mod background;
 mod meaning;
+mod start;
 
 use std::{
     ffi::OsStr,
     os::fd::{AsFd, OwnedFd},
-    path::Path,
     time::Duration,
 };
 
 use toolpen_policy::{Access, Target};
-use toolpen_protocol::tools::terminal::{self, Args, Failed, Output};
+use toolpen_protocol::tools::terminal::{self, Args, Output};
 use toolpen_sandbox::broker::Refusals;
 use toolpen_sandbox::process::{Exit, SpawnError};
 
+use self::start::{failed, find_bash, not_run};
 use super::SparePython;
 use crate::{
     blocked::{self, Attempt},
     call::Call,
     outcome::{Failure, Outcome},
+    session_state::SessionState,
     shell::{
         Bash, CUT_SHORT, Cap, Context, Ending, SpareBash, StartConditions, Stream, Touches, Use,
         adapt_to_pty, add_command_paths, empty_input, watch,
@@ -29,9 +31,8 @@ use crate::{
 
 const MAX_COMMAND_BYTES: usize = 4 * 1024 * 1024;
 
-// The exit codes of timeout(1), and of a shell that cannot run a command or is interrupted.
+// The exit codes of timeout(1), and of a shell that is interrupted.
 const TIMED_OUT: i32 = 124;
-const CANNOT_RUN: i32 = 126;
 const INTERRUPTED: i32 = 130;
 
 pub(crate) struct Terminal;
@@ -46,6 +47,7 @@ impl Tool for Terminal {
     fn run(args: Args, call: &Call) -> Outcome<Output> {
         let mut touched = Touches::default();
         let result = run(&args, call, &mut touched);
+        call.session.spare_bash.pace.note_end();
         Outcome { result, touched: touched.into_paths() }
     }
 }
@@ -53,7 +55,7 @@ impl Tool for Terminal {
 fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failure> {
     let seconds = timeout_seconds(args, call)?;
     check_request(args).map_err(|message| not_run(Failure::new(message), "error"))?;
-    let workdir = args.workdir.as_deref().filter(|workdir| !workdir.is_empty());
+    let workdir = args.workdir.as_deref();
     let cwd = match workdir {
         Some(workdir) => {
             let folder = toolpen_policy::resolve(&call.absolute(workdir));
@@ -108,7 +110,10 @@ fn run(args: &Args, call: &Call, touched: &mut Touches) -> Result<Output, Failur
         shell.carry_over(&before, after, |warning| call.warn(warning));
     }
     Ok(Output {
-        output: [output.text.trim_end(), &notice].concat().trim_start().to_owned(),
+        output: [output.text.trim_end_matches('\n'), &notice]
+            .concat()
+            .trim_start_matches('\n')
+            .into(),
         exit_code,
         error: (),
         exit_code_meaning,
@@ -153,6 +158,7 @@ fn execute(
 ) -> Result<(Ending, Stream, Option<Context>, Option<Refusals>), SpawnError> {
     let (program, command) = (find_bash(call)?, &args.command);
     let cap = Cap::Chars(call.session.settings.max_output_chars);
+    let is_hurried = call.session.spare_bash.pace.is_hurried();
     let spare =
         (!args.pty).then(|| call.session.spare_bash.take(&StartConditions::new(program, context)));
     // Our copy of a terminal stays open: closing its last one would hang up on the command.
@@ -171,12 +177,16 @@ fn execute(
         }
     };
     let program = program.to_owned();
-    call.after_reply(move |session| {
+    let refill = move |session: &SessionState| {
         let conditions = StartConditions::new(&program, &session.shell.current());
         session.spare_bash.refill(conditions, session.policy.limits(), |conditions| {
             SpareBash::start(conditions, cap).ok()
         });
-    });
+    };
+    if is_hurried {
+        refill(call.session);
+    }
+    call.after_reply(refill);
     stream.keep_whole(call.session.transcript());
     // While bash is at work.
     add_command_paths(command, context, touched);
@@ -187,11 +197,6 @@ fn execute(
     Ok((ending, stream, after, refusals))
 }
 
-fn find_bash<'a>(call: &Call<'a>) -> Result<&'a Path, SpawnError> {
-    let missing = || std::io::Error::other("it is not on the session's PATH; install it there");
-    call.session.shell.bash().ok_or_else(|| SpawnError::Execute(missing()))
-}
-
 /// A call with its own `workdir` moves neither the session's directory nor the target of `cd -`.
 fn forget_moves(before: &Context, after: &mut Context) {
     after.cwd.clone_from(&before.cwd);
@@ -199,21 +204,4 @@ fn forget_moves(before: &Context, after: &mut Context) {
         Some(previous) => after.env.insert("OLDPWD".into(), previous.to_owned()),
         None => after.env.remove(OsStr::new("OLDPWD")),
     };
-}
-
-fn failed(error: &SpawnError, context: &Context) -> Failure {
-    if let SpawnError::Directory(cause) = error {
-        let complaint = format!("cannot enter {:?}: {cause}", context.cwd);
-        Failure::new(format!("{complaint}; send an existing directory as `workdir`")).with(Failed {
-            output: complaint,
-            exit_code: CANNOT_RUN,
-            status: None,
-        })
-    } else {
-        not_run(Failure::new(format!("bash did not run: {error}")), "error")
-    }
-}
-
-fn not_run(failure: Failure, status: &'static str) -> Failure {
-    failure.with(Failed { output: String::new(), exit_code: -1, status: Some(status) })
 }
