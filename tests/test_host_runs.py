@@ -139,8 +139,9 @@ def test_toolpens_own_binary_cannot_be_replaced(host):
     )
 
 
-@pytest.mark.parametrize(("more", "name"), [("", "Work\n"), ("[github]\ntoken = made-up\n", "")])
-def test_included_git_settings_are_read_unless_they_may_hold_a_token(host, more, name):
+@pytest.mark.parametrize(("more", "status"), [("", 0), ("[github]\ntoken = made-up\n", 1)])
+def test_included_git_settings_are_granted_unless_they_may_hold_a_token(host, more, status):
     write(host.home / ".gitconfig", "[include]\npath = .gitconfig.local\n")
     write(host.home / ".gitconfig.local", f"[user]\nname = Work\n{more}")
-    assert host.sh("git config user.name").stdout == name
+    run = host.sh("git config user.name; cat ~/.gitconfig.local >/dev/null")
+    assert (run.stdout, run.returncode) == ("Work\n", status)

@@ -51,6 +51,12 @@ def test_backups_and_variants_of_a_secret_are_hidden(host):
     assert host.sh(script, *lifted).stdout.count(SECRET) == 6
 
 
+def test_secrets_of_one_name_share_a_line_of_the_excludes_file(host):
+    for folder in "abc":
+        host.write(f"{folder}/.env", SECRET)
+    assert host.sh('cat "$(git config core.excludesFile)"').stdout.split() == [".env"]
+
+
 def test_the_users_own_excludes_file_still_counts(host):
     host.commit_all()
     write(host.home / ".gitignore_global", "*.swp\n")

@@ -1,7 +1,6 @@
 //! Finds the `!` patterns that outrank git's excludes file.
 
 use std::{
-    hash::{DefaultHasher, Hash, Hasher},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -9,7 +8,7 @@ use std::{
 use gix_glob::{Pattern, pattern::Case, wildmatch::Mode};
 use toolpen_policy::git::{common_directory, git_directory, read_small};
 
-use crate::{Stamp, work_trees};
+use crate::work_trees;
 
 /// Whether a `.gitignore` or `info/exclude` makes git stage the untracked file at `path`, whatever
 /// `core.excludesFile` says.
@@ -21,23 +20,11 @@ pub fn is_unignored(path: &Path) -> bool {
     verdict.is_some_and(|pattern| pattern.is_negative())
 }
 
-/// A number that differs once the index or an ignore file for `path` has changed. It is `None` while
-/// one of them is too fresh to tell.
-pub fn git_state(path: &Path) -> Option<u64> {
-    let mut hasher = DefaultHasher::new();
-    if let Some(top) = work_trees(path).next() {
-        let files = ignore_files(top, path).map(|(file, _)| file);
-        for file in files.chain([git_directory(top).join("index")]) {
-            if let Some(stamp) = Stamp::at(&file) {
-                (file, stamp.if_settled()?).hash(&mut hasher);
-            }
-        }
-    }
-    Some(hasher.finish())
-}
-
 /// Each with the folder that its patterns start from. The first outranks the others.
-fn ignore_files<'a>(top: &'a Path, path: &'a Path) -> impl Iterator<Item = (PathBuf, &'a Path)> {
+pub(crate) fn ignore_files<'a>(
+    top: &'a Path,
+    path: &'a Path,
+) -> impl Iterator<Item = (PathBuf, &'a Path)> {
     let folders = path.ancestors().skip(1).take_while(move |folder| folder.starts_with(top));
     let exclude = common_directory(&git_directory(top)).join("info/exclude");
     folders.map(|folder| (folder.join(".gitignore"), folder)).chain([(exclude, top)])

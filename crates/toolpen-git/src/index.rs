@@ -59,6 +59,23 @@ impl Indexes {
         has_any_of(index, name)
     }
 
+    /// Those of `paths` that the index of the work tree at `top` names. All, if it cannot be read.
+    pub fn named_among<'a>(
+        &mut self,
+        top: &Path,
+        paths: impl Iterator<Item = &'a PathBuf>,
+    ) -> Vec<&'a PathBuf> {
+        let index = self.current(top);
+        let is_named = |path: &&PathBuf| match (&index, path.strip_prefix(top)) {
+            (Ok(Some(index)), Ok(name)) => {
+                let name = name.as_os_str().as_bytes().into();
+                index.entry_by_path(name).is_some() || index.entry_range(name).is_some()
+            }
+            (index, _) => index.is_err(),
+        };
+        paths.filter(is_named).collect()
+    }
+
     fn current(&mut self, top: &Path) -> io::Result<Option<&gix_index::File>> {
         // Taken before the read, so that a change during the read shows next time.
         let stamp = Stamp::at(&git_directory(top).join("index")).and_then(Stamp::if_settled);

@@ -6,9 +6,13 @@
 
 mod ignore;
 mod index;
+mod inputs;
 mod objects;
+mod settings;
 mod stamp;
 
-pub use ignore::{git_state, is_unignored};
+pub use ignore::is_unignored;
 pub use index::{IndexEntry, Indexes, TrackedPaths, read_index, work_trees};
+pub use inputs::{Input, Inputs};
+pub use settings::{RefusedChange, judge_settings, sensitive_settings};
 pub use stamp::Stamp;

@@ -33,7 +33,6 @@ pub mod floor;
 pub mod fuzzing;
 #[doc(hidden)]
 pub mod git;
-mod git_rules;
 mod guarantee;
 #[doc(hidden)]
 pub mod internals;

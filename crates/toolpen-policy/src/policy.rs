@@ -40,6 +40,7 @@ pub struct Policy {
     pub(crate) environment: Environment,
     pub(crate) denied_tools: Vec<(String, Origin)>,
     pub(crate) limits: Limits,
+    pub(crate) git: crate::git::GitSetup,
     pub(crate) optional: Vec<Guarantee>,
     /// Where `fixed` was set to true.
     pub(crate) fixed: Option<Origin>,

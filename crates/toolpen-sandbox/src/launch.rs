@@ -237,7 +237,7 @@ fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, Os
         Mechanism::Mounts => Path::new(keeper::OWN_FOLDER),
         _ => scratch,
     };
-    let git = keeper::git_variables(own_folder, spec.injected.git.len());
+    let git = keeper::git_variables(spec.policy, own_folder, spec.injected.git.len());
     Ok(variables.into_iter().map(|(name, value)| (name.into(), value)).chain(git).collect())
 }
 

@@ -13,12 +13,13 @@ use toolpen_policy::{Author, NetworkMode, Rule, resolve};
 
 use super::{
     HostSockets, Reply,
-    change_reporter::{ChangeReporter, short_list},
+    change_reporter::{ChangeReporter, is_git_settings, short_list},
     classifier::{Action, Classifier, Inherited, TraversableFolders},
     git_files::GitFiles,
+    git_guard::GitGuard,
     masks::Masks,
     read_only,
-    scan::Scan,
+    scan::{Scan, WatchState},
     secrets::{Secrets, Writer},
 };
 
@@ -27,6 +28,9 @@ pub(super) struct Enforcer<'p> {
     pub scan: Scan<'p>,
     secrets: Secrets<'p>,
     git_files: GitFiles<'p>,
+    /// The version of the secrets that `git_files` has.
+    excluded: Option<u64>,
+    git_guard: GitGuard<'p>,
     reporter: ChangeReporter,
     host_sockets: Option<HostSockets>,
     /// Whether the broker stands in for all mounts.
@@ -34,6 +38,7 @@ pub(super) struct Enforcer<'p> {
     /// Under `run` one program runs throughout, so "during a call" says nothing.
     is_one_program: bool,
     calls: usize,
+    has_had_a_call: bool,
     locked: HashSet<PathBuf>,
     /// What [`Reply::locked`] is yet to hold.
     locked_untold: Vec<(OsString, OsString)>,
@@ -65,7 +70,9 @@ impl<'p> Enforcer<'p> {
         };
         let mut enforcer = Self {
             classifier,
-            reporter: ChangeReporter::new(scan.git_directories.clone()),
+            excluded: None,
+            git_guard: GitGuard::new(classifier.policy, &scan.git_directories),
+            reporter: ChangeReporter::default(),
             scan,
             secrets: Secrets::new(classifier, masks),
             git_files: GitFiles::create(classifier.policy, own_folder)?,
@@ -73,6 +80,7 @@ impl<'p> Enforcer<'p> {
             has_broker,
             is_one_program,
             calls: 0,
+            has_had_a_call: false,
             locked: HashSet::new(),
             locked_untold: Vec::new(),
             warnings: absent
@@ -82,6 +90,8 @@ impl<'p> Enforcer<'p> {
             record_is_saved: true,
             was_complete: false,
         };
+        enforcer.warnings.extend(enforcer.git_files.warning());
+        enforcer.add_unknown_repositories(&mut found);
         let links = enforcer.lock_behind_links(&mut found);
         found.retain(|path, action| !enforcer.watch_instead_of_locking(path, *action));
         if enforcer.has_mounts() {
@@ -105,6 +115,11 @@ impl<'p> Enforcer<'p> {
 
     /// A call is about to run programs.
     pub(super) fn begin_call(&mut self) -> io::Result<Reply> {
+        if mem::replace(&mut self.has_had_a_call, true)
+            && matches!(self.scan.watching, WatchState::NotStarted)
+        {
+            self.start_watching()?;
+        }
         self.close_host_sockets()?;
         self.update(true)?;
         if self.calls == 0 {
@@ -120,7 +135,9 @@ impl<'p> Enforcer<'p> {
         if !self.is_one_program {
             self.secrets.report_agents_own();
         }
-        self.warnings.extend(self.reporter.report(&self.scan.git_directories));
+        let rebases = self.git_guard.survey(&self.scan.git_directories, &mut self.reporter);
+        self.warnings.extend(self.reporter.report(rebases));
+        self.warnings.extend(self.git_guard.lfs_warnings());
         Ok(self.reply())
     }
 
@@ -146,12 +163,15 @@ impl<'p> Enforcer<'p> {
 
     fn update(&mut self, is_start_or_end: bool) -> io::Result<()> {
         self.scan.catch_up();
+        let changes = mem::take(&mut self.scan.changes);
         if let Some(masks) = &mut self.secrets.masks {
-            masks.find_moved()?.iter().for_each(|path| self.scan.revisit(path));
+            masks.find_moved(&changes, &self.scan)?.iter().for_each(|path| self.scan.revisit(path));
         }
+        self.secrets.take_note_of(changes);
         for (path, action) in mem::take(&mut self.scan.found) {
             self.apply(path, action)?;
         }
+        self.warnings.extend(self.git_guard.check_late_settings(self.calls > 0));
         self.secrets.recheck(self.writer(), is_start_or_end)?;
         self.publish()
     }
@@ -202,7 +222,9 @@ impl<'p> Enforcer<'p> {
         for path in mem::take(&mut self.secrets.to_watch) {
             self.scan.watch(&path, false);
         }
-        self.git_files.exclude(self.secrets.to_exclude().cloned().collect())?;
+        if self.excluded.replace(self.secrets.version()) != self.excluded {
+            self.git_files.exclude(self.secrets.to_exclude().cloned().collect())?;
+        }
         let Some(masks) = &mut self.secrets.masks else { return Ok(()) };
         let saved = masks.save()?;
         self.record_is_saved = saved.is_ok();
@@ -231,7 +253,25 @@ impl<'p> Enforcer<'p> {
         Ok(())
     }
 
-    /// Locking a link keeps the link. What it leads to needs a lock of its own. Returns the link to each.
+    /// The policy's own search for repositories is short, and the scan's is not.
+    fn add_unknown_repositories(&mut self, found: &mut BTreeMap<PathBuf, Action<'p>>) {
+        let policy = self.classifier.policy;
+        let Some(rule) = policy.git_hooks_rule() else { return };
+        let pointers = found.keys().filter(|path| path.ends_with(".git"));
+        let places = pointers.chain(&self.scan.git_directories);
+        let unknown = places.filter(|place| !policy.knows_repository(place));
+        let paths: Vec<_> = unknown.flat_map(|it| policy.git_paths_without_rule(it)).collect();
+        for path in paths.into_iter().filter(|it| self.classifier.layout.is_writable_grant(it)) {
+            if path.exists() {
+                found.entry(path).or_insert(Action::MakeReadOnly(rule));
+            } else {
+                self.reporter.await_path(&path, rule, false);
+            }
+        }
+    }
+
+    /// Locking a link keeps the link. What it leads to needs a lock of its own.
+    /// Returns the link to each such place.
     fn lock_behind_links(
         &self,
         found: &mut BTreeMap<PathBuf, Action<'p>>,
@@ -293,11 +333,15 @@ impl<'p> Enforcer<'p> {
 
     /// The shipped protects are only reported, or `git clone` and `git init` would fail half-way.
     fn protected_path_appeared(&mut self, path: PathBuf, rule: &Rule) -> io::Result<()> {
+        if let Some(folder) = path.parent().filter(|_| self.calls == 0 && is_git_settings(&path)) {
+            // The user may have pointed git to other programs.
+            self.git_guard.resolve(folder, &mut self.reporter, false);
+        }
         if self.locked.contains(&path) {
             return self.lock(path);
         }
         if !self.reporter.is_watching(&path)
-            && let Some(warning) = self.reporter.set_aside(&path, self.calls > 0)
+            && let Some(warning) = self.git_guard.appeared(&path)
         {
             self.warnings.push(warning);
             return Ok(());

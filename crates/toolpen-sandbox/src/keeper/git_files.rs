@@ -15,27 +15,30 @@ use std::{
 
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 use toolpen_git::work_trees;
-use toolpen_policy::{
-    Access, Author, Policy, Reason, Target,
-    git::{configured_paths, read_small},
-    resolve,
-};
+use toolpen_policy::{Access, Author, Policy, Reason, Target, git::read_small, resolve};
 
 use crate::secret_view::STAND_IN_MARK;
 
 const EXCLUDES: &str = "git-excludes";
 const ATTRIBUTES: &str = "git-attributes";
+const GLOBAL_SETTINGS: &str = "git-config";
 
 /// The variables that point git to the files that the keeper writes in `folder`. The settings in
 /// them are numbered after those of others, of which there are `taken`.
-pub(crate) fn git_variables(folder: &Path, taken: usize) -> Vec<(OsString, OsString)> {
+pub(crate) fn git_variables(
+    policy: &Policy,
+    folder: &Path,
+    taken: usize,
+) -> Vec<(OsString, OsString)> {
     let settings = settings(folder);
     let count = ("GIT_CONFIG_COUNT".into(), (taken + settings.len()).to_string().into());
     let numbered = (taken..).zip(settings).flat_map(|(number, (key, value))| {
         let name = |part| format!("GIT_CONFIG_{part}_{number}").into();
         [(name("KEY"), key.into()), (name("VALUE"), value)]
     });
-    numbered.chain([count]).collect()
+    let global = policy.git_user_settings().global.as_ref();
+    let global = global.map(|_| ("GIT_CONFIG_GLOBAL".into(), folder.join(GLOBAL_SETTINGS).into()));
+    numbered.chain([count]).chain(global).collect()
 }
 
 fn settings(folder: &Path) -> Vec<(&'static str, OsString)> {
@@ -67,16 +70,32 @@ impl<'p> GitFiles<'p> {
     pub(super) fn create(policy: &'p Policy, folder: OwnedFd) -> io::Result<Self> {
         let files = Self { policy, folder, listed: None };
         let mut attributes = filtered_names(policy);
-        attributes.extend(users_own(policy, "attributesFile", "attributes"));
+        let users = policy.git_user_settings();
+        attributes.extend(users_own(policy, &users.attributes_file).unwrap_or_default());
         files.replace(ATTRIBUTES, &attributes)?;
+        users.global.iter().try_for_each(|text| files.replace(GLOBAL_SETTINGS, text))?;
         Ok(files)
+    }
+
+    /// Says so if git has to go without the user's own patterns.
+    pub(super) fn warning(&self) -> Option<String> {
+        let file = &self.policy.git_user_settings().excludes_file;
+        file.as_ref().filter(|_| users_own(self.policy, file).is_none()).map(|file| {
+            format!(
+                "git's core.excludesFile is {file:?}, which commands cannot read, so `git add -A` \
+                 stages what it lists; the user can grant `read` on it"
+            )
+        })
     }
 
     /// Makes git ignore `secrets`.
     pub(super) fn exclude(&mut self, secrets: BTreeSet<PathBuf>) -> io::Result<()> {
         if self.listed.as_ref() != Some(&secrets) {
-            let mut patterns = users_own(self.policy, "excludesFile", "ignore");
-            secrets.iter().for_each(|path| add_patterns(&mut patterns, self.policy, path));
+            let users = &self.policy.git_user_settings().excludes_file;
+            let mut patterns = users_own(self.policy, users).unwrap_or_default();
+            // Git tries every line on every file, so each stands once.
+            let lines = secrets.iter().flat_map(|path| patterns_for(self.policy, path));
+            patterns.extend(lines.collect::<BTreeSet<_>>().into_iter().flatten());
             patterns.push(b'\n');
             self.replace(EXCLUDES, &patterns)?;
             self.listed = Some(secrets);
@@ -107,38 +126,36 @@ fn filtered_names(policy: &Policy) -> Vec<u8> {
     names.flat_map(|rule| line(rule.text.trim_start_matches("**/")).into_bytes()).collect()
 }
 
-fn add_patterns(text: &mut Vec<u8>, policy: &Policy, path: &Path) {
+fn patterns_for(policy: &Policy, path: &Path) -> Vec<Vec<u8>> {
     let reason = policy.decide(Access::Read, Target::file(path)).reason;
     if let Some(name) = path.file_name()
         && matches!(reason, Reason::Restricted(rule) if rule.goes_by_name())
     {
         // By name alone, since `mv app lib && git add -A` is quicker than this file is rewritten.
-        return add_literal(text, b"\n**/", name);
+        return vec![literal(b"\n", name)];
     }
     // A repository that is made later in the session is most likely made at the workspace.
-    let mut tops: Vec<_> = work_trees(path).chain([policy.workspace()]).collect();
-    tops.dedup();
-    for inside in tops.into_iter().filter_map(|top| path.strip_prefix(top).ok()) {
-        add_literal(text, b"\n/", inside.as_os_str());
-    }
+    let tops = work_trees(path).chain([policy.workspace()]);
+    let inside = tops.filter_map(|top| path.strip_prefix(top).ok());
+    inside.map(|name| literal(b"\n/", name.as_os_str())).collect()
 }
 
-fn add_literal(text: &mut Vec<u8>, start: &[u8], literal: &OsStr) {
-    text.extend(start);
-    for byte in literal.as_bytes() {
+fn literal(start: &[u8], name: &OsStr) -> Vec<u8> {
+    let mut text = start.to_vec();
+    for byte in name.as_bytes() {
         match byte {
-            b'*' | b'?' | b'[' | b'\\' | b' ' => text.extend([b'\\', *byte]),
+            b'*' | b'?' | b'[' | b'\\' | b' ' | b'#' | b'!' => text.extend([b'\\', *byte]),
             b'\n' | b'\r' => text.push(b'?'),
             _ => text.push(*byte),
         }
     }
+    text
 }
 
 /// Only if the policy lets commands read it, so that no setting can lead to a secret.
-fn users_own(policy: &Policy, key: &str, default_name: &str) -> Vec<u8> {
-    let named = configured_paths(policy, "core", key).into_iter().next();
-    let file = named.unwrap_or_else(|| policy.home().join(".config/git").join(default_name));
-    let file = resolve(&policy.workspace().join(file));
-    let is_readable = policy.decide(Access::Read, Target::file(&file)).is_allowed();
-    is_readable.then(|| read_small(&file).ok()).flatten().unwrap_or_default()
+fn users_own(policy: &Policy, file: &Option<String>) -> Option<Vec<u8>> {
+    let real = resolve(Path::new(file.as_ref()?));
+    let is_readable = policy.decide(Access::Read, Target::file(&real)).is_allowed();
+    let text = is_readable.then(|| read_small(&real).ok())??;
+    Some(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text).to_vec())
 }

@@ -15,6 +15,7 @@ use super::{
     mask_files::MaskFiles,
     mask_record::MaskRecord,
     read_only::{at_path, unmount},
+    scan::{Changes, Scan},
 };
 use crate::root::mount;
 
@@ -22,13 +23,27 @@ pub(super) struct Masks<'p> {
     classifier: Classifier<'p>,
     files: MaskFiles,
     pub current: BTreeSet<PathBuf>,
-    /// As the profile was last told.
-    saved: Option<BTreeSet<PathBuf>>,
+    /// Grows whenever `current` changes.
+    pub version: u64,
+    /// The version that the profile was last told.
+    saved: Option<u64>,
+    /// The masks whose moves no event would report, as of a version.
+    unwatched: Option<(u64, Vec<PathBuf>)>,
+    has_lost_one: bool,
 }
 
 impl<'p> Masks<'p> {
     pub(super) fn new(classifier: Classifier<'p>, files: MaskFiles) -> Self {
-        Self { classifier, files, current: BTreeSet::new(), saved: None }
+        let current = BTreeSet::new();
+        Self {
+            classifier,
+            files,
+            current,
+            version: 0,
+            saved: None,
+            unwatched: None,
+            has_lost_one: false,
+        }
     }
 
     /// Where masks were when the last session in this workspace ended.
@@ -45,8 +60,9 @@ impl<'p> Masks<'p> {
     pub(super) fn has(&mut self, path: &Path) -> bool {
         let is_masked = self.files.is_mask(path);
         if is_masked && !path.starts_with("/etc") {
-            self.current.insert(path.to_owned());
+            self.version += u64::from(self.current.insert(path.to_owned()));
         }
+        self.has_lost_one |= !is_masked && self.current.contains(path);
         is_masked
     }
 
@@ -81,23 +97,36 @@ impl<'p> Masks<'p> {
 
     pub(super) fn remove(&mut self, path: &Path) -> io::Result<()> {
         unmount(path)?;
-        self.current = self.files.mounted()?;
-        Ok(())
+        self.read_mount_table().map(drop)
     }
 
     /// Finds the masks that have moved. Returns the places that have lost or gained one.
-    pub(super) fn find_moved(&mut self) -> io::Result<Vec<PathBuf>> {
-        if self.current.iter().all(|path| self.files.is_mask(path)) {
-            return Ok(Vec::new());
+    pub(super) fn find_moved(
+        &mut self,
+        changes: &Changes,
+        scan: &Scan,
+    ) -> io::Result<Vec<PathBuf>> {
+        let is_stale = self.unwatched.as_ref().is_none_or(|(version, _)| *version != self.version);
+        if is_stale || changes.among(&self.current).next().is_some() {
+            let unwatched = self.current.iter().filter(|path| !scan.would_miss_nothing_of(path));
+            self.unwatched = Some((self.version, unwatched.cloned().collect()));
         }
+        let unwatched = self.unwatched.iter().flat_map(|(_, paths)| paths);
+        let all_are_up =
+            changes.among(&self.current).chain(unwatched).all(|it| self.files.is_mask(it));
+        if all_are_up && !self.has_lost_one { Ok(Vec::new()) } else { self.read_mount_table() }
+    }
+
+    fn read_mount_table(&mut self) -> io::Result<Vec<PathBuf>> {
         let before = std::mem::replace(&mut self.current, self.files.mounted()?);
+        (self.version, self.has_lost_one) = (self.version + 1, false);
         Ok(before.symmetric_difference(&self.current).cloned().collect())
     }
 
     /// Tells the profile where the masks are. The inner error means that the next session has to
     /// search every folder, and the outer one that it could not even be told so.
     pub(super) fn save(&mut self) -> io::Result<io::Result<()>> {
-        if self.saved.as_ref() == Some(&self.current) {
+        if self.saved == Some(self.version) {
             return Ok(Ok(()));
         }
         if self.current.iter().any(|path| self.classifier.layout.is_writable_grant(path)) {
@@ -111,12 +140,13 @@ impl<'p> Masks<'p> {
         };
         let earlier = self.record().masked.iter().filter(may_be_there);
         let masked = self.current.iter().chain(earlier).cloned().collect();
-        Ok(self.files.record.save(masked).map(|()| self.saved = Some(self.current.clone())))
+        Ok(self.files.record.save(masked).map(|()| self.saved = Some(self.version)))
     }
 
     /// Saves the record for the last time, once nothing is left that could move a mask.
     pub(super) fn finish(&mut self, is_complete: bool) {
-        if self.find_moved().is_ok() && matches!(self.save(), Ok(Ok(()))) {
+        let all_are_up = self.current.iter().all(|path| self.files.is_mask(path));
+        if (all_are_up || self.read_mount_table().is_ok()) && matches!(self.save(), Ok(Ok(()))) {
             self.files.record.mark_final(is_complete);
         }
     }

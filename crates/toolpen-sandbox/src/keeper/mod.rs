@@ -9,6 +9,7 @@ mod enforcer;
 mod fallback_reaper;
 mod filesystem;
 mod git_files;
+mod git_guard;
 mod host_sockets;
 mod listing;
 mod mask_files;

@@ -50,6 +50,30 @@ pub(super) enum WatchState {
     Unavailable,
 }
 
+/// What has happened apart from arrivals, so that nobody has to look at every known path again.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// Files and folders that have gone, or that are no longer followed.
+    pub left: Vec<PathBuf>,
+    /// Whether any other path may have gone too, since there were no events to go by.
+    pub is_partial: bool,
+    /// Folders in which a `.git` or `.gitignore` has come or gone.
+    pub new_to_git: BTreeSet<PathBuf>,
+}
+
+impl Changes {
+    /// Those of `paths` that may have gone.
+    pub(super) fn among<'a>(
+        &'a self,
+        paths: &'a BTreeSet<PathBuf>,
+    ) -> impl Iterator<Item = &'a PathBuf> {
+        let tops = self.left.iter().map(PathBuf::as_path).filter(|_| !self.is_partial);
+        tops.chain(self.is_partial.then_some(Path::new("/"))).flat_map(move |top| {
+            paths.range(top.to_owned()..).take_while(move |path| path.starts_with(top))
+        })
+    }
+}
+
 pub(super) struct Scan<'p> {
     classifier: Classifier<'p>,
     /// The rules that start somewhere of their own, and may lead into folders not searched whole.
@@ -68,6 +92,7 @@ pub(super) struct Scan<'p> {
     pub git_directories: BTreeSet<PathBuf>,
     /// For the caller to take.
     pub found: BTreeMap<PathBuf, Action<'p>>,
+    pub changes: Changes,
     pub gaps: BTreeSet<String>,
 }
 
@@ -94,6 +119,7 @@ impl<'p> Scan<'p> {
             watching: WatchState::NotStarted,
             git_directories: BTreeSet::new(),
             found: BTreeMap::new(),
+            changes: Changes::default(),
             gaps: BTreeSet::new(),
         };
         // Each is searched from its own top, even if it lies in a folder that is skipped.
@@ -118,6 +144,12 @@ impl<'p> Scan<'p> {
                 match change {
                     Change::Arrived { path, is_folder } => self.arrived(&path, is_folder),
                     Change::FolderLeft(path) => self.forget(&path),
+                    Change::FileLeft(path) => {
+                        if let Some((above, name)) = path.parent().zip(path.file_name()) {
+                            self.note_for_git(above, name);
+                        }
+                        self.changes.left.push(path);
+                    }
                     Change::Unknown => self.rescan_changed(),
                 }
             }
@@ -125,7 +157,8 @@ impl<'p> Scan<'p> {
         self.rescan_changed();
     }
 
-    /// Left until the session is idle: a short run would spend more on closing inotify than on all else.
+    /// Left until the session is idle or makes a second call: a short run would spend more on closing
+    /// inotify than on all else.
     pub(super) fn start_watching(&mut self) {
         match Watcher::new() {
             Ok(watcher) => self.watching = WatchState::Active(watcher),
@@ -152,6 +185,18 @@ impl<'p> Scan<'p> {
         self.start_at(path, false);
     }
 
+    /// Whether an event would tell if `path`, or any folder above it, went away.
+    pub(super) fn would_miss_nothing_of(&self, path: &Path) -> bool {
+        let folder = path.parent().and_then(|above| self.folders.get(above.as_os_str()));
+        folder.is_some_and(|it| it.is_whole && it.watch.is_some())
+    }
+
+    fn note_for_git(&mut self, above: &Path, name: &OsStr) {
+        if !self.is_first && (name == ".git" || name == ".gitignore") {
+            self.changes.new_to_git.insert(above.to_owned());
+        }
+    }
+
     fn give_up_watching(&mut self) {
         self.watching = WatchState::Unavailable;
         let gap = "this user is out of inotify instances or watches, so a new secret is hidden before \
@@ -160,6 +205,7 @@ impl<'p> Scan<'p> {
     }
 
     fn rescan_changed(&mut self) {
+        self.changes.is_partial = true;
         let has_changed = |path: &OsString, folder: &Folder| {
             folder.stamp.is_none()
                 || fs::symlink_metadata(path).ok().map(|it| Stamp::of(&it)) != folder.stamp
@@ -171,6 +217,7 @@ impl<'p> Scan<'p> {
     fn arrived(&mut self, path: &Path, is_folder: bool) {
         let Some((above, name)) = path.parent().zip(path.file_name()) else { return };
         let Some(folder) = self.folders.get(above.as_os_str()).copied() else { return };
+        self.note_for_git(above, name);
         if folder.is_new && NOT_SOURCE.iter().any(|mark| name == *mark) {
             return self.forget(above);
         }
@@ -193,6 +240,7 @@ impl<'p> Scan<'p> {
     }
 
     fn forget(&mut self, top: &Path) {
+        self.changes.left.push(top.to_owned());
         let bound = |after: &str| [top.as_os_str(), OsStr::new(after)].join(OsStr::new(""));
         // `0` is the byte after `/`.
         let inside = self.folders.range(bound("/")..bound("0")).map(|(path, _)| path.clone());
@@ -338,6 +386,7 @@ impl<'p> Scan<'p> {
         name: &OsStr,
         kind: FileType,
     ) -> Option<(PathBuf, Folder)> {
+        self.note_for_git(above, name);
         let is_classified = folder.inherited.classify_all
             || (kind == FileType::Socket && self.is_first)
             || self.classifier.policy.may_restrict_name(name)

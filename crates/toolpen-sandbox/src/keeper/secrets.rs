@@ -1,14 +1,14 @@
 //! Follows each denied file through the session, and keeps the right view of it in place.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    fs, io,
+    collections::{BTreeMap, BTreeSet, HashSet},
+    fs, io, mem,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use rustix::fs::{FileType, OFlags};
-use toolpen_git::{Indexes, Stamp, git_state};
+use toolpen_git::{Indexes, Input, Inputs, Stamp};
 use toolpen_policy::{
     Access, Author, Rule, Target,
     git::{read_small, read_small_from},
@@ -16,7 +16,7 @@ use toolpen_policy::{
 
 use super::{
     HiddenKeys, change_reporter::short_list, classifier::Classifier, listing, masks::Masks,
-    read_only,
+    read_only, scan::Changes,
 };
 use crate::secret_view::{STAND_IN_MARK, SecretView};
 
@@ -47,9 +47,8 @@ enum State {
 struct Secret<'p> {
     rule: &'p Rule,
     state: State,
-    /// The file, and git's index and ignore files, as they were before `state` was decided.
+    /// The file as it was before `state` was decided.
     stamp: Option<Stamp>,
-    git_state: Option<u64>,
     /// Its keys that `reveal` could show.
     hidden_keys: Vec<String>,
 }
@@ -60,8 +59,17 @@ pub(super) struct Secrets<'p> {
     pub masks: Option<Masks<'p>>,
     pub indexes: Indexes,
     known: BTreeMap<PathBuf, Secret<'p>>,
+    /// Those that are readable or tracked. The rest may be thousands, and no call looks at them all.
+    active: BTreeSet<PathBuf>,
+    /// Masks whose content depends on the file beneath, of whose changes no event tells.
+    partly_shown: BTreeSet<PathBuf>,
+    git_inputs: Inputs,
+    changed_inputs: BTreeSet<Input>,
+    /// Grows with each verdict.
+    verdicts: u64,
     /// A file that has been masked is never the agent's own, whenever it is saved again.
-    ever_masked: HashSet<PathBuf>,
+    ever_masked: BTreeSet<PathBuf>,
+    maybe_deleted: BTreeSet<PathBuf>,
     /// Readable files, for the caller to watch.
     pub to_watch: Vec<PathBuf>,
     pub warnings: Vec<String>,
@@ -76,12 +84,23 @@ impl<'p> Secrets<'p> {
             masks,
             indexes: Indexes::default(),
             known: BTreeMap::new(),
-            ever_masked: HashSet::new(),
+            active: BTreeSet::new(),
+            partly_shown: BTreeSet::new(),
+            git_inputs: Inputs::default(),
+            changed_inputs: BTreeSet::new(),
+            verdicts: 0,
+            ever_masked: BTreeSet::new(),
+            maybe_deleted: BTreeSet::new(),
             to_watch: Vec::new(),
             warnings: Vec::new(),
             warned: HashSet::new(),
             keys_have_changed: false,
         }
+    }
+
+    /// Grows whenever [`Secrets::to_exclude`] may have changed.
+    pub(super) fn version(&self) -> u64 {
+        self.verdicts + self.masks.as_ref().map_or(0, |masks| masks.version)
     }
 
     /// What git must not stage.
@@ -92,59 +111,68 @@ impl<'p> Secrets<'p> {
     }
 
     pub(super) fn readable(&self) -> impl Iterator<Item = &PathBuf> {
-        let is_hidden = |secret: &Secret| matches!(secret.state, State::Hidden { .. });
-        self.known.iter().filter(move |(_, secret)| !is_hidden(secret)).map(|(path, _)| path)
+        self.active.iter().filter(|path| !matches!(self.known[*path].state, State::Hidden { .. }))
+    }
+
+    pub(super) fn take_note_of(&mut self, changes: Changes) {
+        self.maybe_deleted.extend(changes.among(&self.ever_masked).cloned());
+        self.changed_inputs.extend(changes.new_to_git.into_iter().map(Input::Patterns));
     }
 
     /// The user has deleted these, so the agent may make its own.
     pub(super) fn forget_deleted(&mut self) {
-        self.ever_masked.retain(|path| path.symlink_metadata().is_ok());
+        for path in mem::take(&mut self.maybe_deleted) {
+            if path.symlink_metadata().is_err_and(|error| listing::is_gone(&error)) {
+                self.ever_masked.remove(&path);
+            }
+        }
     }
 
     /// Judges again each file that has changed, or whose standing with git has. Between a call's
     /// start and end, an untracked mask is left alone: git's filter covers it.
     pub(super) fn recheck(&mut self, writer: Writer, is_start_or_end: bool) -> io::Result<()> {
-        let mut git_states = HashMap::new();
-        let is_stale = |(path, secret): &(&PathBuf, &Secret)| {
-            let has_changed = || secret.stamp.is_none() || Stamp::at(path) != secret.stamp;
-            let folder = path.parent().map(Path::to_owned);
-            let mut git_has_changed = || {
-                let now = *git_states.entry(folder.clone()).or_insert_with(|| git_state(path));
-                now.is_none() || now != secret.git_state
-            };
-            match secret.state {
-                State::AgentsOwn { .. } => has_changed(),
-                State::SameAsGit => has_changed() || git_has_changed(),
-                State::Hidden { is_tracked } => {
-                    // No event tells of a change beneath a mask.
-                    is_start_or_end && self.classifier.policy.may_show_part_of(path)
-                        || (is_tracked || is_start_or_end)
-                            && secret.rule.author == Author::Blocklist
-                            && git_has_changed()
-                }
-            }
+        let has_changed = |path: &&PathBuf| {
+            self.known[*path].stamp.is_none_or(|stamp| Stamp::at(path) != Some(stamp))
         };
-        let stale = self.known.iter().filter(is_stale).map(|(path, it)| (path.clone(), it.rule));
-        stale.collect::<Vec<_>>().iter().try_for_each(|(path, rule)| self.judge(path, rule, writer))
+        let mut stale: BTreeSet<_> = self.readable().filter(has_changed).cloned().collect();
+        stale.extend(self.partly_shown.iter().filter(|_| is_start_or_end).cloned());
+        if is_start_or_end || !self.active.is_empty() {
+            for input in self.git_inputs.changed() {
+                let (Input::Index(top) | Input::Patterns(top)) = &input;
+                stale.extend(self.active.iter().filter(|path| path.starts_with(top)).cloned());
+                self.changed_inputs.insert(input);
+            }
+        }
+        for input in self.changed_inputs.extract_if(.., |_| is_start_or_end) {
+            let (Input::Index(top) | Input::Patterns(top)) = &input;
+            let below = self.known.range(top.clone()..).take_while(|(it, _)| it.starts_with(top));
+            let below = below.filter(|(_, it)| it.rule.author == Author::Blocklist).map(|it| it.0);
+            match input {
+                Input::Index(_) => {
+                    stale.extend(self.indexes.named_among(top, below).into_iter().cloned())
+                }
+                Input::Patterns(_) => stale.extend(below.cloned()),
+            }
+        }
+        stale.iter().try_for_each(|path| self.judge(path, self.known[path].rule, writer))
     }
 
     /// Decides what commands see at `path`, which `rule` denies, and makes it so.
     pub(super) fn judge(&mut self, path: &Path, rule: &'p Rule, writer: Writer) -> io::Result<()> {
         let before = self.known.remove(path);
+        self.active.remove(path);
+        self.partly_shown.remove(path);
+        self.verdicts += 1;
         let metadata = match fs::symlink_metadata(path) {
             Err(error) if listing::is_gone(&error) => return Ok(()),
             metadata => metadata.map_err(crate::error::at(path))?,
         };
-        let (stamp, git_state) = (Stamp::of(&metadata), git_state(path));
+        let stamp = Stamp::of(&metadata);
+        self.git_inputs.follow(path);
         let was_masked = self.masks.as_mut().is_some_and(|masks| masks.has(path));
         let view = self.view(path, rule, was_masked);
-        let mut secret = Secret {
-            rule,
-            state: State::SameAsGit,
-            stamp: Some(stamp),
-            git_state,
-            hidden_keys: Vec::new(),
-        };
+        let mut secret =
+            Secret { rule, state: State::SameAsGit, stamp: Some(stamp), hidden_keys: Vec::new() };
         let unchanged = before.as_ref().filter(|before| before.stamp == Some(stamp));
         match unchanged.map(|before| before.state) {
             // A second write within the clock's tick would leave the stamp as it is.
@@ -177,6 +205,13 @@ impl<'p> Secrets<'p> {
         }
         self.keys_have_changed |=
             secret.hidden_keys != before.map(|it| it.hidden_keys).unwrap_or_default();
+        if secret.state != (State::Hidden { is_tracked: false }) && rule.author == Author::Blocklist
+        {
+            self.active.insert(path.to_owned());
+        }
+        if matches!(secret.state, State::Hidden { .. }) && self.classifier.policy.may_show_part_of(path) {
+            self.partly_shown.insert(path.to_owned());
+        }
         self.known.insert(path.to_owned(), secret);
         Ok(())
     }
@@ -194,13 +229,13 @@ impl<'p> Secrets<'p> {
     /// Names the files that have been left readable because they came during a call.
     pub(super) fn report_agents_own(&mut self) {
         let (mut names, policy) = (Vec::new(), self.classifier.policy);
-        for (path, secret) in &mut self.known {
-            if secret.state != (State::AgentsOwn { is_reported: false }) {
-                continue;
-            }
+        for path in &self.active {
+            let is_new = |it: &&mut Secret| it.state == State::AgentsOwn { is_reported: false };
+            let Some(secret) = self.known.get_mut(path).filter(is_new) else { continue };
             // A checkout writes the file before the index.
             if SecretView::of(policy, path, secret.rule, &mut self.indexes) == SecretView::Itself {
                 (secret.state, secret.stamp) = (State::SameAsGit, None);
+                self.verdicts += 1;
             } else {
                 secret.state = State::AgentsOwn { is_reported: true };
                 names.push(format!("{path:?}"));

@@ -1,4 +1,4 @@
-//! Tells the keeper at once when an entry appears in a scanned folder, or an open secret is saved.
+//! Tells the keeper at once when an entry comes or goes in a scanned folder, or an open secret is saved.
 
 use std::{
     collections::HashMap,
@@ -22,6 +22,7 @@ pub(super) enum Change {
         is_folder: bool,
     },
     FolderLeft(PathBuf),
+    FileLeft(PathBuf),
     /// The kernel's queue overflowed, or could not be read.
     Unknown,
 }
@@ -38,8 +39,7 @@ impl Watcher {
         path: &Path,
         is_folder: bool,
     ) -> nix::Result<Option<WatchDescriptor>> {
-        let entries =
-            Flags::IN_CREATE | Flags::IN_MOVED_TO | Flags::IN_MOVED_FROM | Flags::IN_ONLYDIR;
+        let entries = Flags::IN_CREATE | Flags::IN_DELETE | Flags::IN_MOVE | Flags::IN_ONLYDIR;
         let events = if is_folder { entries } else { Flags::IN_CLOSE_WRITE };
         match self.inotify.add_watch(path, events | Flags::IN_DONT_FOLLOW) {
             Ok(watch) => {
@@ -80,8 +80,12 @@ impl Watcher {
             let watched = self.paths.get(&event.wd)?;
             let path = event.name.map_or_else(|| watched.clone(), |name| watched.join(name));
             let is_folder = event.mask.contains(Flags::IN_ISDIR);
-            if event.mask.contains(Flags::IN_MOVED_FROM) {
-                return is_folder.then_some(Change::FolderLeft(path));
+            if event.mask.intersects(Flags::IN_MOVED_FROM | Flags::IN_DELETE) {
+                return Some(if is_folder {
+                    Change::FolderLeft(path)
+                } else {
+                    Change::FileLeft(path)
+                });
             }
             Some(Change::Arrived { path, is_folder })
         });

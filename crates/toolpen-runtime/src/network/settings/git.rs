@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use toolpen_policy::git::config::parse;
 use toolpen_sandbox::InjectedFiles;
 
 use super::{Porter, reach};
@@ -21,31 +22,23 @@ impl Porter<'_> {
 
     fn git_file(&mut self, file: &Path, depth: u32) {
         let Ok(text) = reach::read(&self.setup.policy, file) else { return };
-        let metadata = gix_config::file::Metadata::default();
-        let parsed =
-            gix_config::File::from_bytes_no_includes(text.as_bytes(), metadata, Default::default());
-        let Ok(config) = parsed else { return };
-        let sections = |name| config.sections_by_name(name).into_iter().flatten();
-        for path in sections("include").flat_map(|it| it.values("path")) {
-            if depth < MAX_INCLUDE_DEPTH {
-                self.git_file(&file.with_file_name(self.expand(&path.to_string())), depth + 1);
-            }
-        }
-        for section in sections("http") {
-            let url = section.header().subsection_name().map(|url| format!("{url}."));
-            // A login in the URL would be carried along.
-            let Some(url) =
-                Some(url.unwrap_or_default()).filter(|it| !it.contains(['@', '?', '\0']))
-            else {
+        for setting in parse(text.as_bytes()).unwrap_or_default() {
+            let Some(value) = setting.value.as_deref().map(String::from_utf8_lossy) else {
                 continue;
             };
-            for name in ["sslCAInfo", "sslCAPath"] {
-                let Some(path) = section.value(name) else { continue };
-                let (key, path) =
-                    (format!("http.{url}{name}"), self.certificates(&path.to_string()));
-                let settings = &mut self.setup.injected.git;
-                settings.retain(|(earlier, _)| *earlier != key);
-                settings.extend(path.contains(InjectedFiles::FOLDER).then_some((key, path)));
+            let key = String::from_utf8_lossy(&setting.key).into_owned();
+            match setting.parts() {
+                (b"include", None, b"path") if depth < MAX_INCLUDE_DEPTH => {
+                    self.git_file(&file.with_file_name(self.expand(&value)), depth + 1);
+                }
+                // A login in the URL would be carried along.
+                (b"http", _, b"sslcainfo" | b"sslcapath") if !key.contains(['@', '?']) => {
+                    let path = self.certificates(&value);
+                    let settings = &mut self.setup.injected.git;
+                    settings.retain(|(earlier, _)| *earlier != key);
+                    settings.extend(path.contains(InjectedFiles::FOLDER).then_some((key, path)));
+                }
+                _ => {}
             }
         }
     }

@@ -1,0 +1,171 @@
+//! Follows the repositories through a session, for what no rule or mount can hold in advance.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsStr,
+    fs,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use toolpen_git::sensitive_settings;
+use toolpen_policy::{
+    Policy,
+    git::{config::Setting, git_directory, read_small},
+    resolve,
+};
+
+use super::change_reporter::{ChangeReporter, fingerprint};
+
+const REBASE_LIST: &str = "rebase-merge/git-rebase-todo";
+
+pub(super) struct GitGuard<'p> {
+    policy: &'p Policy,
+    /// The git directories that were there at the start, and so are the user's.
+    first: BTreeSet<PathBuf>,
+    seen: BTreeSet<PathBuf>,
+    /// Each `config.worktree` that has come since, with what the user has put there that is not
+    /// harmless.
+    late_settings: BTreeMap<PathBuf, Option<Vec<Setting>>>,
+    rebase_lists: BTreeMap<PathBuf, Vec<u8>>,
+    /// For each repository with git-lfs objects, the state of its remote branches.
+    pushes: BTreeMap<PathBuf, Option<u64>>,
+}
+
+impl<'p> GitGuard<'p> {
+    pub(super) fn new(policy: &'p Policy, git_directories: &BTreeSet<PathBuf>) -> Self {
+        let with_lfs = git_directories.iter().filter(|it| has_lfs_objects(it));
+        Self {
+            policy,
+            first: git_directories.clone(),
+            seen: git_directories.clone(),
+            late_settings: BTreeMap::new(),
+            rebase_lists: BTreeMap::new(),
+            pushes: with_lfs.map(|it| (it.clone(), remote_branches(it))).collect(),
+        }
+    }
+
+    /// Whether `path` would add to the settings of a repository of the user's.
+    pub(super) fn is_worktree_settings(&self, path: &Path) -> bool {
+        path.ends_with("config.worktree") && path.parent().is_some_and(|it| self.first.contains(it))
+    }
+
+    /// A protected path has appeared. Returns a warning if it was renamed, since it would make an old
+    /// repository read its configuration elsewhere.
+    pub(super) fn appeared(&mut self, path: &Path) -> Option<String> {
+        if self.is_worktree_settings(path) {
+            self.late_settings.entry(path.to_owned()).or_insert(Some(Vec::new()));
+        }
+        let folder = path.parent().filter(|it| self.first.contains(*it))?;
+        // A linked worktree has one by right, and may be made again under its old name.
+        let is_linked = folder.parent().is_some_and(|it| it.ends_with("worktrees"));
+        (path.ends_with("commondir") && !is_linked).then(|| set_aside(path))?
+    }
+
+    /// The user's own git writes `config.worktree` too, so only one that gains a setting which is not
+    /// harmless, and `during_a_call`, is renamed.
+    pub(super) fn check_late_settings(&mut self, during_a_call: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (path, known) in &mut self.late_settings {
+            let now = match path.symlink_metadata() {
+                Ok(metadata) if metadata.is_file() => foreign_settings(path),
+                Ok(_) => None,
+                Err(_) => Some(Vec::new()),
+            };
+            if during_a_call && now != *known && now != Some(Vec::new()) {
+                warnings.extend(set_aside(path));
+            } else {
+                *known = now;
+            }
+        }
+        warnings
+    }
+
+    /// Has `reporter` watch what the repository at `place` now makes the host's git run.
+    pub(super) fn resolve(&self, place: &Path, reporter: &mut ChangeReporter, is_new: bool) {
+        let Some(rule) = self.policy.git_hooks_rule() else { return };
+        for path in self.policy.git_paths_without_rule(place) {
+            reporter.await_path(&path, rule, is_new);
+        }
+    }
+
+    /// Takes in the repositories that are new. Returns the rebases that have commands to run.
+    pub(super) fn survey(
+        &mut self,
+        git_directories: &BTreeSet<PathBuf>,
+        reporter: &mut ChangeReporter,
+    ) -> Vec<String> {
+        let mut changed = Vec::new();
+        for folder in git_directories {
+            if !self.seen.contains(folder) {
+                self.seen.insert(folder.clone());
+                self.resolve(folder, reporter, true);
+            }
+            let list = folder.join(REBASE_LIST);
+            let Ok(steps) = read_small(&list) else { continue };
+            let runs = |line: &[u8]| {
+                let word = line.trim_ascii().split(u8::is_ascii_whitespace).next();
+                matches!(word, Some(b"exec" | b"x"))
+            };
+            if steps.split(|byte| *byte == b'\n').any(runs)
+                && self.rebase_lists.get(&list) != Some(&steps)
+            {
+                changed.push(format!("{list:?} (a rebase in progress, with commands to run)"));
+                self.rebase_lists.insert(list, steps);
+            }
+        }
+        changed
+    }
+
+    /// git-lfs uploads from a hook that it installs in silence, and fails to install in silence.
+    pub(super) fn lfs_warnings(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for folder in self.seen.iter().filter(|it| has_lfs_objects(it)) {
+            let now = remote_branches(folder);
+            let uploads = |hook: &PathBuf| {
+                read_small(hook).is_ok_and(|text| text.windows(3).any(|word| word == b"lfs"))
+            };
+            if self.pushes.insert(folder.clone(), now) != Some(now)
+                && !self.policy.git_hook_files(folder, "pre-push").iter().any(uploads)
+            {
+                warnings.push(format!(
+                    "{folder:?} has git-lfs objects and no pre-push hook for them, so `git push` does \
+                     not upload them; run `git lfs push --all REMOTE`, or have the user run `git lfs \
+                     install` in that repository"
+                ));
+            }
+        }
+        warnings
+    }
+}
+
+/// What in a `config.worktree` is neither harmless, nor moved there by git when it makes the file.
+fn foreign_settings(path: &Path) -> Option<Vec<Setting>> {
+    let (folder, mut settings) = (path.parent()?, sensitive_settings(&read_small(path).ok()?)?);
+    let leads_back =
+        |top: &[u8]| git_directory(&resolve(&folder.join(OsStr::from_bytes(top)))) == folder;
+    settings.retain(|setting| match &setting.key[..] {
+        b"core.bare" => false,
+        b"core.worktree" => !setting.value.as_deref().is_some_and(leads_back),
+        _ => true,
+    });
+    Some(settings)
+}
+
+fn set_aside(path: &Path) -> Option<String> {
+    let names = (1..).map(|number| path.with_added_extension(format!("set-aside-{number}")));
+    let aside = names.take(1000).find(|name| fs::symlink_metadata(name).is_err())?;
+    renameat_with(CWD, path, CWD, &aside, RenameFlags::NOREPLACE).ok()?;
+    Some(format!(
+        "{path:?} appeared, and would redirect the host's git; it was renamed to {aside:?}"
+    ))
+}
+
+fn has_lfs_objects(git_directory: &Path) -> bool {
+    fs::read_dir(git_directory.join("lfs/objects")).is_ok_and(|mut it| it.next().is_some())
+}
+
+fn remote_branches(git_directory: &Path) -> Option<u64> {
+    fingerprint(&git_directory.join("refs/remotes"))
+}
