@@ -7,6 +7,7 @@ import pytest
 from harness import Host
 from hosts import KINDS
 from netns import Network
+from service import Service
 
 # A shell's background job starts with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -62,3 +63,9 @@ def net(host):
     yield network
     host.close()
     network.close()
+
+
+@pytest.fixture
+def service(host, net):
+    """A service in that network that needs a credential."""
+    return Service(host, net)

@@ -18,6 +18,9 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 # Generous: it is there to catch a hang, not to measure.
 DEADLINE = int(os.environ.get("TOOLPEN_TEST_DEADLINE", 60))
 OUTPUT_SCHEMAS = {}
+# What a policy with a network must do without, to start on every kind of host.
+OPTIONAL = ["private-root", "secret-masks", "protected-paths", "private-storage", "loopback"]
+OPTIONAL += ["private-proc", "signals", "network-addresses"]
 
 
 def write(path, content=""):
@@ -82,6 +85,12 @@ class Host:
     def allowing(self, *hosts, more=""):
         """The flags of a policy with this allow list. `more` goes on under `[network]`."""
         return self.policy(f'[network]\nmode = "allowlist"\nallow = {json.dumps(hosts)}\n{more}')
+
+    def routing(self, url, more="", secret='{ env = "EXAMPLE_KEY" }'):
+        """The flags of a policy with one credential, at $EXAMPLE_URL. `more` goes on under it."""
+        optional = f"[sandbox]\noptional = {json.dumps(OPTIONAL)}\n"
+        named = f'name = "example"\nurl = "{url}"\nsecret = {secret}\nurl_variable = "EXAMPLE_URL"'
+        return self.policy(f"{optional}[[credential]]\n{named}\n{more}")
 
     def audit(self, *kinds):
         """The records of these types in the newest audit log."""

@@ -21,13 +21,14 @@ URL = f"https://{NAME}"
 GREETING = "hello from the mirror"
 
 
-def make_certificates(folder):
+def make_certificates(folder, names=(NAME,)):
     """Leaves `ca.pem`, `ca.key`, `server.pem` and `server.key` in the folder."""
+    alternatives = ",".join(f"DNS:{name}" for name in names)
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     for rest in [
         "-subj /CN=made-up -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign",
         f"-subj /CN={NAME} -keyout server.key -out server.pem -CA ca.pem -CAkey ca.key"
-        f" -addext subjectAltName=DNS:{NAME} -addext basicConstraints=CA:FALSE",
+        f" -addext subjectAltName={alternatives} -addext basicConstraints=CA:FALSE",
     ]:
         subprocess.run(f"{new} {rest}".split(), cwd=folder, check=True, capture_output=True)
     return folder / "ca.pem"

@@ -293,3 +293,16 @@ def test_without_namespaces_the_answer_still_ignores_what_exists(host, command):
     present = host.call("terminal", command=command.format(file=file))
     assert absent["blocked"] == present["blocked"]
     assert [target for _, target in blocks(present)] == [str(file)]
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("unshare -U true", "its own sandbox off"),
+        pytest.param("chromium --headless about:blank", "`--no-sandbox`", marks=pytest.mark.heavy),
+    ],
+)
+def test_a_sandbox_that_cannot_nest_is_named_with_its_flag(host, command, flag):
+    blocked = host.call("terminal", command=command)["blocked"]
+    assert [flag in it["remedy"] for it in blocked if it["access"] == "nest"] == [True]
+    assert "blocked" not in host.call("terminal", command="echo chromium; false")

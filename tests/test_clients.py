@@ -11,6 +11,7 @@ import pytest
 from harness import Client, write
 from hermes.model import URL, Model
 from hermes.snippets import finish, snippets, start_client
+from npm_packages import CLAUDE_CODE, CODEX, installed
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -34,14 +35,6 @@ def project(host):
     host.write("notes.txt", "plain-notes\n")
     host.commit_all()
     host.write(".env", f"TOKEN={SECRET}\n")
-
-
-def install(host, package):
-    """Installs an npm package, and returns the folder of modules."""
-    prefix = host.root / "client"
-    command = ["npm", "install", "--ignore-scripts", "--no-audit", "--prefix", prefix, package]
-    subprocess.run(command, check=True, capture_output=True)
-    return prefix / "node_modules"
 
 
 def server_in_yaml(text):
@@ -78,7 +71,7 @@ def test_cursors_other_snippets_are_json():
 
 @pytest.mark.heavy
 def test_real_claude_code_has_only_toolpens_tools(host, net, project):
-    modules = install(host, "@anthropic-ai/claude-code@2.1.358")
+    modules = installed(CLAUDE_CODE)
     program = next(modules.glob("@anthropic-ai/claude-code-linux-*/claude"))
     settings, command = snippets("Claude Code")
     write(host.home / ".claude/toolpen.json", settings)
@@ -98,7 +91,7 @@ def test_real_claude_code_has_only_toolpens_tools(host, net, project):
 
 @pytest.mark.heavy
 def test_real_codex_has_toolpens_tools_and_no_shell_or_writes_of_its_own(host, net, project):
-    program = install(host, "@openai/codex@0.177.3") / ".bin/codex"
+    program = installed(CODEX) / ".bin/codex"
     patch = "*** Begin Patch\n*** Add File: mark\n+x\n*** End Patch"
     scripts = [
         "text(ALL_TOOLS.map(tool => tool.name).join(' '))",

@@ -30,7 +30,15 @@ def test_list_goes_on_past_a_broken_policy(host):
     write(host.home / ".toolpen/a.toml", "version = ")
     write(host.home / ".toolpen/b.toml", "#:schema s.json\r\n# For\r\n# CI.\r\nversion = 1\r\n")
     listed = {Path(it["name"]).name: it for it in ask(host, "list", status=1)["policies"]}
-    assert list(listed) == ["read-only", "workspace", "online", "a.toml", "b.toml"]
+    assert list(listed) == [
+        "read-only",
+        "workspace",
+        "online",
+        "codex",
+        "claude-code",
+        "a.toml",
+        "b.toml",
+    ]
     assert "a.toml:1" in listed["a.toml"]["error"]
     assert (listed["b.toml"]["description"], listed["b.toml"]["error"]) == ("For CI.", None)
 

@@ -4,7 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import REPO, SYSTEM_PATH, eventually, write
+from harness import OPTIONAL, SYSTEM_PATH, eventually, write
 from hosts import WITHOUT_NAMESPACES
 from netns import PUBLIC, Network
 
@@ -53,9 +53,7 @@ def wait_for(net, port):
 
 def reach(host, command):
     """What `command` prints for the allowed HOST. For another, it must fail and be explained."""
-    policy = f'[network]\nmode = "allowlist"\nallow = ["{ALLOWED}"]\n[sandbox]\noptional = '
-    optional = (REPO / "policies/online.toml").read_text().split("optional = ")[1].split("]")[0]
-    pen = host.session(*host.policy(f"{policy}{optional}]"))
+    pen = host.session(*host.allowing(ALLOWED, more=f"[sandbox]\noptional = {OPTIONAL}"))
     output = succeed(pen, command.replace("HOST", ALLOWED))
     refused = pen.terminal(command.replace("HOST", REFUSED))
     [blocked] = [it for it in refused["blocked"] if it["access"] == "connect"]

@@ -98,10 +98,14 @@ impl Dialer {
         to: &Endpoint,
         kind: ConnectionKind,
     ) -> Result<(MeteredStream, Peer), DialError> {
-        self.network().check(to).inspect_err(|denial| self.observer.refused(route, denial))?;
+        // A credential's `url` is its own rule, and TLS then tells whether an address is its host's.
+        let is_judged = route != Route::Credential;
+        if is_judged {
+            self.network().check(to).inspect_err(|denial| self.observer.refused(route, denial))?;
+        }
         let mut meter = Meter::open(&self.observer, route, to).map_err(DialError::Failed)?;
         let late = |_| Err(failed(to, format_args!("no answer in {} s", TIME_LIMIT.as_secs())));
-        match timeout(TIME_LIMIT, self.connect(to, kind)).await.unwrap_or_else(late) {
+        match timeout(TIME_LIMIT, self.connect(to, kind, is_judged)).await.unwrap_or_else(late) {
             Ok((stream, peer, address)) => {
                 meter.traffic.address = address;
                 Ok((MeteredStream { stream, meter }, peer))
@@ -120,6 +124,7 @@ impl Dialer {
         &self,
         to: &Endpoint,
         kind: ConnectionKind,
+        is_judged: bool,
     ) -> Result<(TcpStream, Peer, Option<IpAddr>), DialError> {
         if self.is_dry {
             return Err(failed(to, "this is a dry run"));
@@ -135,7 +140,7 @@ impl Dialer {
             Host::Address(address) => vec![*address],
             Host::Name(name) => {
                 let found = resolve(name).await.map_err(|error| failed(to, error))?;
-                self.permitted(to, found)?
+                if is_judged { self.permitted(to, found)? } else { found }
             }
         };
         let stream = first_to_answer(&addresses, to.port).await.map_err(|why| failed(to, why))?;

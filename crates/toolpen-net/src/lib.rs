@@ -3,20 +3,25 @@
 //! Every connection that leaves goes through one [`Dialer`], which asks the policy, and tells a
 //! [`ConnectionObserver`]. [`Proxy`] serves HTTP and CONNECT on it. [`serve_dns`] and [`serve_direct`]
 //! serve the programs that ignore the proxy, and [`forward`] joins a port to a port. [`Fetcher`]
-//! gets the pages that a message names with `@url`.
+//! gets the pages that a message names with `@url`. A [`CredentialRoute`] adds a [`Secret`] to the
+//! requests for one service.
 #![forbid(unsafe_code)]
 
+mod credential;
 mod dial;
 mod direct;
 mod fetch;
+mod http;
 mod observer;
 mod ports;
 mod proxy;
 mod relay;
 #[cfg(test)]
 mod testing;
+mod tls;
 mod upstream;
 
+pub use credential::{CredentialRoute, Secret};
 pub use dial::{DialError, Dialer};
 pub use direct::{redirect, serve_direct, serve_dns};
 pub use fetch::Fetcher;

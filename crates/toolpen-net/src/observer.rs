@@ -26,6 +26,8 @@ pub enum Route {
     Dns,
     /// A command connected to a host without asking the proxy.
     Direct,
+    /// A command made a request of a credential route.
+    Credential,
     /// A command connected to one of `host_ports`.
     HostPort,
     /// The host connected to a port in `publish`.

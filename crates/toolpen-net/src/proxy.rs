@@ -1,20 +1,18 @@
 //! The HTTP proxy: CONNECT for TLS, which is never opened, and whole URLs for plain HTTP.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
 use constant_time_eq::constant_time_eq;
 use http_body_util::{Either, Full};
 use hyper::{
-    HeaderMap, Method, Request, Response, StatusCode, Uri, Version,
-    body::{Bytes, Incoming},
+    Method, Request, Response, StatusCode, Uri, Version,
+    body::Incoming,
     client,
-    ext::ReasonPhrase,
     header::{self, HeaderValue},
     http::uri::Scheme,
-    server,
     service::service_fn,
 };
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
@@ -24,28 +22,11 @@ use toolpen_policy::network::Endpoint;
 use crate::{
     DialError, Dialer, Route,
     dial::{ConnectionKind, Peer},
+    http::{self, Reply, drop_hop_by_hop, refusal},
     observer::MeteredStream,
     ports::accept,
     relay::relay,
 };
-
-/// For a request's head, and for a connection that is kept alive between requests.
-const HEAD_TIME_LIMIT: Duration = Duration::from_secs(20);
-const MAX_HEAD_BYTES: usize = 64 << 10;
-/// They describe one connection, and so are not passed on.
-const HOP_BY_HOP: [&str; 7] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "upgrade",
-];
-/// They say where the body ends. Without them, hyper would send a GET on with no body at all.
-const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
-
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
 /// Serves a sandbox's commands.
 pub struct Proxy {
@@ -59,17 +40,14 @@ impl Proxy {
     /// Each connection has a task of its own, so a stalled one holds up no other.
     pub async fn serve(self, listener: TcpListener) {
         let proxy = Arc::new(self);
-        let mut builder = server::conn::http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_LIMIT);
-        builder.max_buf_size(MAX_HEAD_BYTES).preserve_header_case(true).auto_date_header(false);
-        builder.half_close(true);
         loop {
             let (client, proxy) = (accept(&listener).await, Arc::clone(&proxy));
             let answer = service_fn(move |request| {
                 let proxy = Arc::clone(&proxy);
                 async move { Ok::<_, Infallible>(proxy.answer(request).await) }
             });
-            tokio::spawn(builder.serve_connection(TokioIo::new(client), answer).with_upgrades());
+            let connection = http::server().serve_connection(TokioIo::new(client), answer);
+            tokio::spawn(connection.with_upgrades());
         }
     }
 
@@ -162,35 +140,6 @@ async fn pass_on(
     Ok(response.map(Either::Left))
 }
 
-fn drop_hop_by_hop(headers: &mut HeaderMap) {
-    // The chunks decide, and passing both on would let the next hop read the body differently.
-    if headers.contains_key(header::TRANSFER_ENCODING) {
-        headers.remove(header::CONTENT_LENGTH);
-    }
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
-    let listed: Vec<_> =
-        listed.flat_map(|it| it.split(',')).map(|it| it.trim().to_ascii_lowercase()).collect();
-    for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {
-        if !FRAMING.contains(&name) {
-            headers.remove(name);
-        }
-    }
-}
-
-/// The reason is in the status line too, since that is all that most programs show of a CONNECT.
-fn refusal(status: StatusCode, why: &str) -> Reply {
-    let text = format!("toolpen: {why}");
-    let phrase: String = text.chars().map(|c| if c.is_ascii_graphic() { c } else { ' ' }).collect();
-    let mut reply = Response::new(Either::Right(Full::from(text + "\n")));
-    *reply.status_mut() = status;
-    let headers = reply.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    if let Ok(phrase) = ReasonPhrase::try_from(phrase) {
-        reply.extensions_mut().insert(phrase);
-    }
-    reply
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -211,31 +160,5 @@ mod tests {
             let found = destination(&method.parse().unwrap(), &url.parse().unwrap());
             assert_eq!(found.ok().map(|(to, _)| to.to_string()).as_deref(), expected, "{url}");
         }
-    }
-
-    #[test]
-    fn one_header_that_frames_the_body_is_passed_on_and_none_about_the_connection() {
-        for (given, kept) in [
-            ("connection:X-Hop,close x-hop:1 x-kept:1 proxy-authorization:a", "x-kept"),
-            ("transfer-encoding:chunked content-length:5", "transfer-encoding"),
-            ("transfer-encoding:chunked connection:Transfer-Encoding", "transfer-encoding"),
-            ("content-length:5 connection:Content-Length", "content-length"),
-        ] {
-            let pairs = given.split(' ').filter_map(|it| it.split_once(':'));
-            let mut headers: HeaderMap = pairs
-                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
-                .collect();
-            drop_hop_by_hop(&mut headers);
-            assert_eq!(Vec::from_iter(headers.keys()), [kept], "{given}");
-        }
-    }
-
-    #[test]
-    fn a_reason_cannot_break_out_of_the_status_line() {
-        let reply = refusal(StatusCode::FORBIDDEN, "a\r\nX: \u{1b}b");
-        assert_eq!(
-            reply.extensions().get::<ReasonPhrase>().unwrap().as_bytes(),
-            b"toolpen: a  X:  b"
-        );
     }
 }

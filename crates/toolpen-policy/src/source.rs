@@ -16,10 +16,12 @@ use crate::{
 };
 
 /// The name and the text of each shipped policy.
-pub const SHIPPED: [(&str, &str); 3] = [
+pub const SHIPPED: [(&str, &str); 5] = [
     ("read-only", include_str!("../policies/read-only.toml")),
     ("workspace", include_str!("../policies/workspace.toml")),
     ("online", include_str!("../policies/online.toml")),
+    ("codex", include_str!("../policies/codex.toml")),
+    ("claude-code", include_str!("../policies/claude-code.toml")),
 ];
 
 /// Gives the text of the file at a path.

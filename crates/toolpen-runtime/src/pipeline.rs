@@ -113,8 +113,9 @@ impl Pipeline {
     /// that lie on the host.
     async fn run_tool(&self, tool: &str, arguments: Object, id: u64) -> Reply {
         let source = TOOLS_OF_PROGRAMS.contains(&tool).then(|| source_of(&arguments));
-        let is_watched = source.is_some() && self.policy.network().has_routes();
-        let watched = is_watched.then(|| self.recorder.failures.watch(id));
+        let network = self.policy.network();
+        let has_routes = network.has_routes() || !network.credentials().is_empty();
+        let watched = (source.is_some() && has_routes).then(|| self.recorder.failures.watch(id));
         let mut reply = self.run(Job::Tool { name: tool.to_owned(), arguments }, Some(id)).await;
         let Some(source) = source else { return reply };
         if let Some(watched) = watched {

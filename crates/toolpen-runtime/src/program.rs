@@ -11,7 +11,7 @@ use toolpen_tools::{Setup, explain_program, paths_of_program};
 use crate::{
     Config, Error,
     audit::{Opening, Outcome},
-    network::{ConnectionFailure, Plan, Recorder},
+    network::{ConnectionFailure, Plan, Recorder, check_secret_variables},
     warn::warn_once,
 };
 
@@ -23,6 +23,7 @@ impl Config {
     /// If a signal ends the program, it ends this process too. No other thread may be running.
     pub fn run(&self, command: &[OsString]) -> Result<i32, Error> {
         let mut setup = self.setup()?;
+        check_secret_variables(&setup)?;
         let folder = self.audit_folder()?;
         let (running, plan) = prepare(&mut setup, command)?;
         plan.warnings.iter().for_each(|warning| warn_once(warning));

@@ -49,6 +49,8 @@ pub struct Spec<'a> {
     pub proxy_port: Option<u16>,
     /// For the broker: each port of `host_ports`, with the host's port of its relay.
     pub relays: &'a [(u16, u16)],
+    /// The ports of the credential routes on the loopback.
+    pub route_ports: &'a [u16],
     /// The files that the sandbox starts with.
     pub injected: &'a InjectedFiles,
 }

@@ -25,6 +25,8 @@ pub struct Setup {
     pub proxy_port: Option<u16>,
     /// For the broker: each port of `host_ports`, with the host's port of its relay.
     pub relays: Vec<(u16, u16)>,
+    /// The ports of the credential routes on the loopback.
+    pub route_ports: Vec<u16>,
     /// The limit on open files for commands, if the host has raised its own.
     pub open_files: Option<u64>,
     /// Where tools start.
@@ -43,8 +45,17 @@ impl Setup {
     /// What the sandbox crate needs of it.
     pub fn spec(&self, foreground: bool) -> Spec<'_> {
         let &Self { ref policy, ref state, confined, ref findings, proxy_port, .. } = self;
-        let (relays, injected) = (&self.relays, &self.injected);
-        Spec { policy, state, confined, foreground, findings, proxy_port, relays, injected }
+        Spec {
+            policy,
+            state,
+            confined,
+            foreground,
+            findings,
+            proxy_port,
+            relays: &self.relays,
+            route_ports: &self.route_ports,
+            injected: &self.injected,
+        }
     }
 }
 

@@ -4,7 +4,6 @@ mod content;
 mod exchange;
 mod markdown;
 mod outline;
-mod tls;
 
 use std::time::Duration;
 
@@ -12,8 +11,8 @@ use tokio::{task::spawn_blocking, time::timeout};
 use toolpen_policy::{Denial, network::Endpoint};
 use url::Url;
 
-use self::{exchange::Answer, tls::Tls};
-use crate::{Dialer, Route};
+use self::exchange::Answer;
+use crate::{Dialer, Route, tls::Tls};
 
 /// For all the hops of one URL, and its conversion.
 const TIME_LIMIT: Duration = Duration::from_secs(20);

@@ -1,5 +1,5 @@
 use super::{AddressClass::*, *};
-use crate::provenance::Written;
+use crate::{Author, provenance::Written};
 
 fn rule(text: &str) -> Result<HostRule, crate::PolicyError> {
     let origin = Origin::whole("test".to_owned());

@@ -123,6 +123,8 @@ fn additions(policy: &Policy, refusal: &Denial) -> Result<Additions, &'static st
         {
             return Err("the floor sets the most that this limit can be");
         }
+        "request" => return Err("widen that credential's `allow` or `url`, if the work needs it"),
+        "nest" => return Err("turn the program's own sandbox off"),
         _ => return Err("raise the limit, if the work needs more"),
     };
     let path = normalize(Path::new(&refusal.target));

@@ -58,6 +58,7 @@ impl Record<'_> {
             Route::Proxy => "proxy",
             Route::Dns => "dns",
             Route::Direct => "direct",
+            Route::Credential => "credential",
             Route::HostPort => "host_ports",
             Route::Publish => "publish",
             Route::Url => "url",

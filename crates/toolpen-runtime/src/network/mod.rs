@@ -1,10 +1,12 @@
-//! A sandbox's network, as the host side runs it: the proxy, the resolver and the ports.
+//! A sandbox's network, as the host side runs it: the proxy, the resolver, ports and routes.
 
+mod credentials;
 mod direct;
 mod failures;
 mod pages;
 mod plan;
 pub(crate) mod settings;
+mod variables;
 
 use std::{
     io,
@@ -26,6 +28,7 @@ use toolpen_sandbox::{Gate, SocketKind};
 
 use self::plan::Service;
 pub(crate) use self::{
+    credentials::check_secret_variables,
     failures::{ConnectionFailure, PendingFailures, drop_guesses},
     pages::{UrlScope, fetch_pages},
     plan::Plan,
@@ -46,8 +49,10 @@ impl Recorder {
     pub(crate) fn start(
         folder: &Folder,
         opening: &Opening,
-        plan: Plan,
+        mut plan: Plan,
     ) -> Result<(Arc<Self>, NetworkThread), Error> {
+        // Only now, so that no process that was forked for the sandbox has a copy of a file's.
+        plan.secrets = credentials::read_secrets(opening.setup)?;
         let log = Log::create(folder, opening).map_err(|error| Error::no_log(folder, &error))?;
         let recorder = Arc::new(Self { log, failures: PendingFailures::default() });
         let dialer = || Dialer::new(opening.setup.policy.network().clone(), recorder.clone());
@@ -57,7 +62,7 @@ impl Recorder {
 
     fn keep(&self, route: Route, failure: ConnectionFailure) {
         // A reference reports its own, and a visitor to a published port is no command either.
-        if matches!(route, Route::Proxy | Route::Dns | Route::Direct | Route::HostPort) {
+        if !matches!(route, Route::Url | Route::Publish) {
             self.failures.add(failure);
         }
     }
@@ -132,7 +137,7 @@ impl Drop for NetworkThread {
     }
 }
 
-fn serve(plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Result<()> {
+fn serve(mut plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Result<()> {
     let (_context, gate) = (runtime.enter(), Arc::new(Mutex::new(plan.gate)));
     if let Some(resolver) = plan.resolver {
         runtime.spawn(toolpen_net::serve_dns(UdpSocket::from_std(resolver)?, Arc::clone(dialer)));
@@ -142,6 +147,11 @@ fn serve(plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Res
         match service {
             Service::Proxy(login) => runtime.spawn(Proxy { dialer, login }.serve(listener)),
             Service::Direct => runtime.spawn(toolpen_net::serve_direct(listener, dialer)),
+            Service::Credential(route) => match plan.secrets.remove(&route.credential.name) {
+                Some(secret) => runtime.spawn(route.serve(listener, secret, dialer)),
+                // `policy verify` reads no secret.
+                None => continue,
+            },
             Service::HostPort(port) => runtime.spawn(toolpen_net::forward(listener, port, dialer)),
             Service::Publish(port) => {
                 let gate = Arc::clone(&gate);

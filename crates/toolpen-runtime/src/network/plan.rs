@@ -1,22 +1,24 @@
 //! The sockets that a sandbox's network needs, some made before its launch and some after.
 
 use std::{
+    collections::HashMap,
     io,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket},
     os::fd::OwnedFd,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustix::{
-    net::{self, AddressFamily, SocketFlags, SocketType},
-    rand::{GetRandomFlags, getrandom},
-};
-use toolpen_net::Upstream;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+use toolpen_net::{CredentialRoute, Secret, Upstream};
 use toolpen_policy::{NetworkMode, network::Port};
 use toolpen_sandbox::{Gate, Mechanism, SocketKind};
 use toolpen_tools::Setup;
 
-use super::direct::Direct;
+use super::{
+    credentials,
+    direct::Direct,
+    variables::{point_at_proxy, random_token},
+};
 use crate::Error;
 
 const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -24,16 +26,14 @@ const V6: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
 /// Above the ports that the kernel hands out, and far from those that servers choose.
 const PROXY_PORT: u16 = 61080;
 const BACKLOG: i32 = 4096;
-const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
-const NOT_PROXIED: &str = "localhost,127.0.0.1,::1,0.0.0.0,.localhost";
 
 /// What a listener is for.
-#[derive(Clone)]
 pub(super) enum Service {
     /// With the `Proxy-Authorization` that it needs.
     Proxy(Option<String>),
     /// Takes the connections of programs that ignore the proxy.
     Direct,
+    Credential(Box<CredentialRoute>),
     HostPort(u16),
     Publish(u16),
 }
@@ -47,6 +47,8 @@ pub(crate) struct Plan {
     pub(super) session_addresses: Option<[IpAddr; 2]>,
     /// Where the sandbox's name server listens.
     pub(super) resolver: Option<UdpSocket>,
+    /// By the name of their credentials.
+    pub(super) secrets: HashMap<String, Secret>,
     /// What the policy asks for, and this session goes without.
     pub warnings: Vec<String>,
     /// What the gate has been asked for, in order.
@@ -56,43 +58,69 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// Points `setup` at the proxy. Returns the keeper's end of the gate too, if there is one.
+    /// Points `setup` at the proxy and the routes. Returns the keeper's end of the gate too, if
+    /// there is one. A launch that is tried again calls this again.
     pub(crate) fn make(setup: &mut Setup) -> Result<(Self, Option<OwnedFd>), Error> {
-        let (mut plan, network) = (Self::default(), setup.policy.network().clone());
-        if !setup.confined || !network.has_routes() {
-            return Ok((plan, None));
-        }
-        let has_proxy = network.mode() == NetworkMode::Allowlist;
+        let (mut plan, mode) = (Self::default(), setup.policy.network().mode());
+        let has_proxy = setup.confined && mode == NetworkMode::Allowlist;
         plan.warnings.extend(has_proxy.then(|| Upstream::of_host().warning()).flatten());
-        if setup.findings.mechanism() == Mechanism::Landlock {
-            // The loopback is then the host's own, so ports need no joining.
-            has_proxy.then(|| plan.share_proxy(setup)).transpose().map_err(failed)?;
-            return Ok((plan, None));
+        let has_own_loopback = setup.confined
+            && mode != NetworkMode::Host
+            && setup.findings.mechanism() == Mechanism::Mounts;
+        if !has_own_loopback {
+            if setup.confined && setup.findings.mechanism() == Mechanism::Broker {
+                setup.policy.network().published().iter().try_for_each(|port| plan.publish(port))?;
+                plan.relay_for_broker(setup).map_err(failed)?;
+            }
+            plan.listen_beside_the_host(setup, has_proxy).map_err(failed)?;
+        } else if setup.policy.network().has_routes() {
+            setup.policy.network().published().iter().try_for_each(|port| plan.publish(port))?;
+            let theirs = plan.ask_for_sockets_inside(setup, has_proxy).map_err(failed)?;
+            return Ok((plan, Some(theirs)));
         }
-        for port in network.published() {
-            plan.publish(port)?;
-        }
-        if setup.findings.mechanism() == Mechanism::Broker {
-            plan.relay_for_broker(setup).map_err(failed)?;
-            has_proxy.then(|| plan.share_proxy(setup)).transpose().map_err(failed)?;
-            return Ok((plan, None));
-        }
+        Ok((plan, None))
+    }
+
+    fn ask_for_sockets_inside(
+        &mut self,
+        setup: &mut Setup,
+        has_proxy: bool,
+    ) -> io::Result<OwnedFd> {
+        let network = setup.policy.network().clone();
         for &Port { number, .. } in network.host_ports() {
-            plan.inside.extend([V4, V6].map(|ip| (Service::HostPort(number), (ip, number).into())));
+            self.inside.extend([V4, V6].map(|ip| (Service::HostPort(number), (ip, number).into())));
+        }
+        let named = || network.host_ports().iter().chain(network.published());
+        let mut free = (PROXY_PORT..).filter(|port| named().all(|it| it.number != *port));
+        let mut next_address = || SocketAddr::new(V4, free.next().unwrap_or(0));
+        let (proxy, direct) = (next_address(), next_address());
+        let addresses = Vec::from_iter(network.credentials().iter().map(|_| next_address()));
+        for route in credentials::point_at_routes(setup, &addresses, false)? {
+            let address = route.address;
+            self.inside.push((Service::Credential(route.into()), address));
         }
         if has_proxy {
-            let named = || network.host_ports().iter().chain(network.published());
-            let mut free = (PROXY_PORT..).filter(|port| named().all(|it| it.number != *port));
-            let [proxy, direct] = [(); 2].map(|()| SocketAddr::new(V4, free.next().unwrap_or(0)));
-            plan.inside.extend([(Service::Proxy(None), proxy), (Service::Direct, direct)]);
-            plan.direct = Some(Direct { network: network.clone(), port: direct.port() });
+            self.inside.extend([(Service::Proxy(None), proxy), (Service::Direct, direct)]);
+            self.direct = Some(Direct { network, port: direct.port() });
             point_at_proxy(setup, "", proxy);
         }
-        let (gate, theirs) = Gate::new().map_err(failed)?;
-        let listeners = plan.inside.iter().map(|(_, address)| SocketKind::tcp_for(address.ip()));
-        let mut sockets = listeners.chain(plan.direct.iter().flat_map(|_| Direct::SOCKETS));
-        sockets.try_for_each(|kind| gate.ask(kind)).map_err(failed)?;
-        Ok((Self { gate: Some(gate), ..plan }, Some(theirs)))
+        let (gate, theirs) = Gate::new()?;
+        let listeners = self.inside.iter().map(|(_, address)| SocketKind::tcp_for(address.ip()));
+        let mut sockets = listeners.chain(self.direct.iter().flat_map(|_| Direct::SOCKETS));
+        sockets.try_for_each(|kind| gate.ask(kind))?;
+        self.gate = Some(gate);
+        Ok(theirs)
+    }
+
+    /// The loopback is the host's own, so ports need no joining.
+    fn listen_beside_the_host(&mut self, setup: &mut Setup, has_proxy: bool) -> io::Result<()> {
+        let (mut listeners, mut addresses) = (Vec::<TcpListener>::new(), Vec::new());
+        for _ in setup.policy.network().credentials() {
+            addresses.push(listeners.push_mut(listen_on_host((V4, 0).into())?).local_addr()?);
+        }
+        let routes = credentials::point_at_routes(setup, &addresses, true)?.into_iter();
+        self.listeners.extend(routes.map(|route| Service::Credential(route.into())).zip(listeners));
+        if has_proxy { self.share_proxy(setup) } else { Ok(()) }
     }
 
     /// Listens inside. Call it once the sandbox is up, and before it runs a command.
@@ -152,9 +180,7 @@ impl Plan {
 
     /// Every user of the host can reach this proxy, so it gets a login.
     fn share_proxy(&mut self, setup: &mut Setup) -> io::Result<()> {
-        let mut secret = [0; 16];
-        getrandom(&mut secret, GetRandomFlags::empty())?;
-        let login = format!("toolpen:{:032x}", u128::from_ne_bytes(secret));
+        let login = format!("toolpen:{}", random_token()?);
         let listener = listen_on_host((V4, 0).into())?;
         point_at_proxy(setup, &format!("{login}@"), listener.local_addr()?);
         let header = format!("Basic {}", BASE64_STANDARD.encode(login));
@@ -166,21 +192,6 @@ impl Plan {
 pub(super) fn failed(error: io::Error) -> Error {
     let remedy = "check the limit on open files. Nothing ran";
     Error::Worker(format!("cannot set up the sandbox's network: {error}; {remedy}"))
-}
-
-/// These replace what the policy passes or sets, since no other proxy can be reached.
-fn point_at_proxy(setup: &mut Setup, login: &str, address: SocketAddr) {
-    let url = format!("http://{login}{address}");
-    let named = PROXY_VARIABLES.map(|name| (name, url.as_str())).into_iter();
-    let in_both_cases = named
-        .chain([("NO_PROXY", NOT_PROXIED)])
-        .flat_map(|(name, value)| [(name.to_owned(), value), (name.to_lowercase(), value)]);
-    // Node's own fetch ignores the others without this.
-    for (name, value) in in_both_cases.chain([("NODE_USE_ENV_PROXY".to_owned(), "1")]) {
-        setup.env.retain(|(other, _)| *other != *name);
-        setup.env.push((name.into(), value.into()));
-    }
-    setup.proxy_port = Some(address.port());
 }
 
 fn listen_on_host(address: SocketAddr) -> io::Result<TcpListener> {

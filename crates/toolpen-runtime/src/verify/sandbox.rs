@@ -30,6 +30,8 @@ pub(super) struct Sandbox {
     channel: Channel,
     pub findings: Findings,
     pub proxy: Option<ProxyAddress>,
+    /// The variables that point at the proxy and the credential routes.
+    pub own_variables: Vec<String>,
     pub openings: Arc<Openings>,
     _network: NetworkThread,
     _state: State,
@@ -42,11 +44,22 @@ impl Sandbox {
             Error::Config(format!("cannot make a scratch folder: {error}; set TMPDIR"))
         })?;
         (setup.policy, setup.state) = (policy.publishing_no_port(), state.0.path().to_owned());
+        let before = setup.env.clone();
         let (channel, plan) = Channel::open_quietly(&mut setup).await?;
+        let changed = setup.env.iter().filter(|it| !before.contains(it));
+        let own_variables = changed.filter_map(|it| it.0.clone().into_string().ok()).collect();
         let (openings, proxy) = (Arc::<Openings>::default(), ProxyAddress::in_setup(&setup));
         let dialer = || Dialer::new(setup.policy.network().clone(), openings.clone()).dry_run();
         let _network = NetworkThread::start(plan, dialer)?;
-        Ok(Self { channel, findings: setup.findings, proxy, openings, _network, _state: state })
+        Ok(Self {
+            channel,
+            findings: setup.findings,
+            proxy,
+            own_variables,
+            openings,
+            _network,
+            _state: state,
+        })
     }
 
     /// Leaves out the paths at which the sandbox has nothing.

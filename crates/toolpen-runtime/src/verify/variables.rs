@@ -32,10 +32,6 @@ const SET_INSIDE: &[&str] = &[
     "npm_config_cache",
 ];
 
-/// So it does with these, in either letter case, where there is a proxy.
-const SET_FOR_THE_PROXY: [&str; 5] =
-    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY"];
-
 /// Which of the host's variables a real command has. Only names are asked for.
 pub(super) async fn variables(policy: &Policy, sandbox: &Sandbox) -> Result<Vec<Probe>, Error> {
     let probe = |name: &str, expected, seen| {
@@ -57,11 +53,9 @@ pub(super) async fn variables(policy: &Policy, sandbox: &Sandbox) -> Result<Vec<
     let names = names.filter(|name| is_shell_name(name) && !SET_INSIDE.contains(&name.as_str()));
     // toolpen passes its own settings to git in these.
     let names = names.filter(|name| !name.starts_with("GIT_CONFIG_"));
-    let is_for_the_proxy =
-        |name: &str| SET_FOR_THE_PROXY.iter().any(|it| it.eq_ignore_ascii_case(name));
-    let names = names.filter(|name| sandbox.proxy.is_none() || !is_for_the_proxy(name));
     let names =
         names.filter(|name| !crate::network::settings::is_carried(name, policy.network().mode()));
+    let names = names.filter(|name| !sandbox.own_variables.contains(name));
     let probes = names.map(|name| {
         let expected = listed.iter().any(|(it, _)| *it == *name);
         probe(&name, expected, Some(output.lines().any(|line| line == name)))

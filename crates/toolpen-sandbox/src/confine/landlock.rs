@@ -84,6 +84,7 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
 fn open_ports(spec: Spec) -> impl Iterator<Item = NetPort> {
     let network = spec.policy.network();
     let outward = network.host_ports().iter().map(|port| port.number).chain(spec.proxy_port);
+    let outward = outward.chain(spec.route_ports.iter().copied());
     let both = AccessNet::BindTcp | AccessNet::ConnectTcp;
     let published = network.published().iter().map(move |port| NetPort::new(port.number, both));
     outward.map(|port| NetPort::new(port, AccessNet::ConnectTcp)).chain(published)

@@ -9,7 +9,7 @@ use super::{
     complaints::{self, Complaint, Symptom},
     from_broker::BrokerRefusals,
     judge::{Judge, MAX_DENIALS},
-    names, network,
+    names, nested, network,
 };
 use crate::shell::{Context, Use};
 
@@ -53,6 +53,7 @@ pub(super) fn explain_under(
             }
         }
     }
+    found.add(nested::failure(attempt));
     let is_unexplained = attempt.failed && cause_is_unnamed && found.0.is_empty();
     if is_unexplained && attempt.output.is_empty() {
         found.add(network::suspect(attempt, policy));

@@ -11,6 +11,7 @@ mod from_output;
 mod hidden_keys;
 mod judge;
 mod names;
+mod nested;
 mod network;
 mod program;
 mod stores;

@@ -9,6 +9,7 @@ mod certificates;
 mod files;
 mod formats;
 mod git;
+pub(super) mod indexes;
 mod keys;
 mod reach;
 mod tools;

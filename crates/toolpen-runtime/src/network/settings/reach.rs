@@ -19,16 +19,21 @@ pub(super) fn is_visible(policy: &Policy, path: &Path) -> bool {
 /// The text of a file, unless the user denies it or the agent has a say in it.
 pub(super) fn read(policy: &Policy, path: &Path) -> io::Result<String> {
     fs::symlink_metadata(path)?;
-    for name in [normalize(path), name_as_asked(path), resolve(path)] {
-        let mut rules = policy.restrictions_on(Access::Read, Target::file(&name));
-        if let Some(rule) = rules.find(|rule| rule.author == Author::User) {
-            return Err(io::Error::other(format!("{rule} covers it")));
-        }
+    if let Some(rule) = users_deny(policy, path) {
+        return Err(io::Error::other(format!("{rule} covers it")));
     }
     if is_writable(policy, path) {
         return Err(io::Error::other("the agent can write it, or a link on the way to it"));
     }
     text::read(path)
+}
+
+/// The deny of the user's own that covers `path` under any of its names, in words.
+pub(super) fn users_deny(policy: &Policy, path: &Path) -> Option<String> {
+    [normalize(path), name_as_asked(path), resolve(path)].iter().find_map(|name| {
+        let mut rules = policy.restrictions_on(Access::Read, Target::file(name));
+        rules.find(|rule| rule.author == Author::User).map(ToString::to_string)
+    })
 }
 
 /// Whether any step of `path` lies in a write grant. Protects do not count: not every host has them.

@@ -58,10 +58,10 @@ pub(super) struct Loopback {
 
 impl Loopback {
     pub(super) fn new(spec: Spec) -> Option<Self> {
-        let proxy = spec.proxy_port.map(|port| (port, port));
+        let unmoved = spec.proxy_port.iter().chain(spec.route_ports).map(|&port| (port, port));
         (spec.policy.network().mode() != NetworkMode::Host).then(|| Self {
             address: spec.findings.session_address,
-            relays: spec.relays.iter().copied().chain(proxy).collect(),
+            relays: spec.relays.iter().copied().chain(unmoved).collect(),
             bound: Mutex::default(),
         })
     }

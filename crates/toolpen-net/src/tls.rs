@@ -13,10 +13,10 @@ use toolpen_policy::network::{Endpoint, Host};
 use crate::observer::MeteredStream;
 
 #[derive(Default)]
-pub(super) struct Tls(OnceCell<TlsConnector>);
+pub(crate) struct Tls(OnceCell<TlsConnector>);
 
 impl Tls {
-    pub(super) async fn secure(
+    pub(crate) async fn secure(
         &self,
         link: MeteredStream,
         to: &Endpoint,
