@@ -69,7 +69,12 @@ impl Plan {
             && setup.findings.mechanism() == Mechanism::Mounts;
         if !has_own_loopback {
             if setup.confined && setup.findings.mechanism() == Mechanism::Broker {
-                setup.policy.network().published().iter().try_for_each(|port| plan.publish(port))?;
+                setup
+                    .policy
+                    .network()
+                    .published()
+                    .iter()
+                    .try_for_each(|port| plan.publish(port))?;
                 plan.relay_for_broker(setup).map_err(failed)?;
             }
             plan.listen_beside_the_host(setup, has_proxy).map_err(failed)?;

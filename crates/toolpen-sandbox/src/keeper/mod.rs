@@ -115,7 +115,11 @@ pub struct Keeper {
 impl Keeper {
     pub(crate) fn greet(stream: UnixStream, scratch: &Path) -> io::Result<Self> {
         frame::write(&stream, &scratch)?;
-        Ok(Self { socket: Mutex::new(stream), has_fallback_reaper: false, hidden_keys: Mutex::default() })
+        Ok(Self {
+            socket: Mutex::new(stream),
+            has_fallback_reaper: false,
+            hidden_keys: Mutex::default(),
+        })
     }
 
     pub(crate) fn wait_for_release(&self) -> io::Result<()> {
@@ -136,7 +140,8 @@ impl Keeper {
     /// Waits until every mask is in place, as they must be before a call runs programs.
     /// Returns the warnings that the keeper has not given yet.
     pub fn begin(&self) -> io::Result<Vec<String>> {
-        let Reply { mut warnings, masks_are_complete, locked } = self.request(&Request::Begin)?;
+        let Reply { mut warnings, masks_are_complete, locked, .. } =
+            self.request(&Request::Begin)?;
         broker::begin_call(locked.into_iter().map(|(real, name)| (real.into(), name.into())));
         if !masks_are_complete {
             let backed_up = broker::back_up_masks().inspect_err(|error| tell(&error.to_string()));

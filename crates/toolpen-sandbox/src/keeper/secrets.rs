@@ -209,7 +209,9 @@ impl<'p> Secrets<'p> {
         {
             self.active.insert(path.to_owned());
         }
-        if matches!(secret.state, State::Hidden { .. }) && self.classifier.policy.may_show_part_of(path) {
+        if matches!(secret.state, State::Hidden { .. })
+            && self.classifier.policy.may_show_part_of(path)
+        {
             self.partly_shown.insert(path.to_owned());
         }
         self.known.insert(path.to_owned(), secret);
