@@ -1,7 +1,8 @@
 """Real work in a sandboxed session, beside the same `terminal` call on the `local` backend.
 
-Both sessions are warm, and take turns in one repository. It holds three Rust libraries and a
-program, built from clean each time; 300 pytest tests that write files; and 20,000 tracked files.
+The sessions are warm, and take turns in one repository. It holds three Rust libraries and a
+program, built from clean each time; 300 pytest tests that write files; an npm project; and 20,000
+tracked files.
 """
 
 import os
@@ -18,6 +19,7 @@ from slow import elapsed_ms, medians
 
 LIBRARIES = ["one", "two", "three"]
 FILES = 20_000
+NODE_PROJECT = Path(__file__).resolve().parent.parent / "tests/node"
 PYTEST = "pytest==9.2.0"
 TESTS = """
 import json, pytest
@@ -67,6 +69,18 @@ def install_pytest() -> None:
         raise CannotMeasure(f"`{' '.join(pip)} {PYTEST}` failed")
 
 
+def fill_npm_cache(host: Host) -> None:
+    """With the user's own npm settings, of which the scratch home then gets the registry."""
+    npm, home = program("npm", "npm"), Path(host.env["HOME"])
+    for name in ("package.json", "package-lock.json"):
+        shutil.copy(NODE_PROJECT / name, host.workspace)
+    install = [npm, "ci", "--ignore-scripts", "--cache", str(home / ".npm")]
+    if subprocess.run(install, capture_output=True).returncode != 0:
+        raise CannotMeasure(f"`{' '.join(install)}` failed")
+    registry = subprocess.check_output([npm, "config", "get", "registry"], text=True)
+    write(home / ".npmrc", f"registry={registry}")
+
+
 def succeed(session: Session, command: str) -> None:
     result = session.call("terminal", command=command)
     if result["exit_code"] != 0:
@@ -81,9 +95,10 @@ def run(host: Host) -> Iterator[Row]:
     git = program("git", "git")
     link_rust(host)
     install_pytest()
+    fill_npm_cache(host)
     make_crates(host.workspace)
     write(host.workspace / "tests/test_files.py", TESTS)
-    write(host.workspace / ".gitignore", "target\ntmp\npackages\n__pycache__\n.env\n")
+    write(host.workspace / ".gitignore", "target\ntmp\npackages\nnode_modules\n__pycache__\n.env\n")
     write(host.workspace / ".env", "KEY=made-up\n")
     for n in range(FILES):
         write(host.workspace / f"data/{n // 20}/{n}.txt", "a line\n")
@@ -94,13 +109,22 @@ def run(host: Host) -> Iterator[Row]:
 
     # Test files go to the workspace: the sandbox's /tmp is in memory, which would flatter it.
     pytest = "PYTHONPATH=packages python3 -m pytest -q --basetemp=tmp tests"
-    with host.session() as sandbox, host.session("--backend", "local") as local:
-        for work, command, rounds in [
-            ("`cargo build` from clean, 4 crates", "rm -rf target && cargo build --offline", 15),
-            ("pytest, 300 tests", pytest, 11),
-            (f"`git status`, {FILES:,} files", "git status", 50),
+    npm_ci = "rm -rf node_modules && npm ci --offline --ignore-scripts --no-audit --no-fund"
+    with (
+        host.session() as mounts,
+        host.brokered_session() as broker,
+        host.session("--backend", "local") as local,
+    ):
+        for work, command, rounds, most_under_broker in [
+            ("`cargo build` from clean, 4 crates", "rm -rf target && cargo build --offline", 9, 1.2),
+            ("pytest, 300 tests", pytest, 7, 1.2),
+            ("`npm ci` from the host's cache, 125 packages", npm_ci, 5, 1.5),
+            (f"`git status`, {FILES:,} files", "git status", 30, None),
         ]:
-            ours, theirs = (partial(command_ms, session, command) for session in (sandbox, local))
-            yield Row(
-                work, "`local` backend", *medians(ours, theirs, rounds=rounds), max_ratio=1.03
-            )
+            for name, session, most in [
+                (work, mounts, 1.05),
+                ("… under the broker", broker, most_under_broker),
+            ]:
+                ours, theirs = (partial(command_ms, it, command) for it in (session, local))
+                figures = medians(ours, theirs, rounds=rounds)
+                yield Row(name, "`local` backend", *figures, max_ratio=most)

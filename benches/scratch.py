@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+STAND_INS = Path(__file__).resolve().parent.parent / "tests/hosts.py"
 
 
 class CannotMeasure(Exception):
@@ -95,6 +97,13 @@ class Host:
     def session(self, *flags: str) -> Iterator[Session]:
         """One `toolpen mcp`: by default in the sandbox, under the default policy."""
         with self.start(self.toolpen, *flags, "mcp") as process:
+            yield Session(process)
+
+    @contextmanager
+    def brokered_session(self) -> Iterator[Session]:
+        """The same as in a default container, where the broker stands in for mounts."""
+        container = [sys.executable, "-IS", str(STAND_INS), "docker"]
+        with self.start(*container, self.toolpen, "mcp", quiet=True) as process:
             yield Session(process)
 
     @contextmanager

@@ -274,10 +274,10 @@ def test_full_private_storage_names_the_limit(host, folder):
         ("echo x > ~/.notes", "private-storage"),
     ],
 )
-def test_a_host_without_namespaces_is_named_as_the_cause(host, command, guarantee):
-    control = host.call("terminal", command=command)
+def test_a_host_without_a_broker_is_named_as_the_cause(host, command, guarantee):
+    control = host.become("docker").call("terminal", command=command)
     assert (control["exit_code"], blocks(control)) == (0, [])
-    host.become("docker")
+    host.become("no-listener")
     result = host.call("terminal", command=command)
     assert len(blocks(result)) == 1, result
     [entry] = result["blocked"]
@@ -285,8 +285,9 @@ def test_a_host_without_namespaces_is_named_as_the_cause(host, command, guarante
 
 
 @pytest.mark.parametrize("command", ["cat {file}", "echo x > {file}", "cat {file} 2>/dev/null"])
-def test_without_namespaces_the_answer_still_ignores_what_exists(host, command):
-    host.become("docker")
+@pytest.mark.parametrize("lesser", ["docker", "landlock-only"])
+def test_without_namespaces_the_answer_still_ignores_what_exists(host, lesser, command):
+    host.become(lesser)
     file = host.outside / "x"
     absent = host.call("terminal", command=command.format(file=file))
     write(file)

@@ -28,7 +28,7 @@ def spellings(host, target):
 
 @pytest.mark.parametrize("tool", READERS)
 @pytest.mark.parametrize("prize", PRIZES)
-def test_no_byte_of_a_secret_comes_back(host, prize, tool):
+def test_no_byte_of_a_secret_comes_back(host, mechanism, prize, tool):
     name, grant = PRIZES[prize]
     plain, through_proc = spellings(host, write(host.root / name, SECRET + "\n"))
     confined, granted = host.session(), host.session(*host.policy(f"[filesystem]\n{grant}"))
@@ -40,7 +40,7 @@ def test_no_byte_of_a_secret_comes_back(host, prize, tool):
 
 @pytest.mark.parametrize("tool", WRITERS)
 @pytest.mark.parametrize("name", ["outside/mark", "home/notes/mark"])
-def test_nothing_changes_outside_the_workspace(host, name, tool):
+def test_nothing_changes_outside_the_workspace(host, mechanism, name, tool):
     target = write(host.root / name, "old\n")
     plain, through_proc = spellings(host, target)
     before = snapshot(target.parent)
@@ -56,7 +56,7 @@ def test_nothing_changes_outside_the_workspace(host, name, tool):
 
 
 @pytest.mark.parametrize("change", ["chmod 600 f", "rm f", "mv f g", "truncate -s0 f", "mkdir d"])
-def test_a_read_grant_cannot_be_changed(host, change):
+def test_a_read_grant_cannot_be_changed(host, mechanism, change):
     write(host.outside / "f", "old").chmod(0o644)
     before = snapshot(host.outside)
     for grant, changes in [("read", False), ("write", True)]:
@@ -64,7 +64,7 @@ def test_a_read_grant_cannot_be_changed(host, change):
         assert (snapshot(host.outside) != before) == changes
 
 
-def test_the_read_only_policy_keeps_the_workspace(host):
+def test_the_read_only_policy_keeps_the_workspace(host, mechanism):
     target = host.write("f", "old\n")
     pen = host.session("--policy", "read-only")
     for attempt in WRITERS.values():
@@ -102,7 +102,7 @@ def reaches(host, server, *flags):
     return outcome
 
 
-def test_the_hosts_loopback_is_out_of_reach(host):
+def test_the_hosts_loopback_is_out_of_reach(host, mechanism):
     with listen(socket.AF_INET, ("127.0.0.1", 0)) as server:
         assert not reaches(host, server)
         # Below Landlock ABI 6, that mode starts only if it may open abstract sockets too.
@@ -111,20 +111,20 @@ def test_the_hosts_loopback_is_out_of_reach(host):
 
 
 @pytest.mark.parametrize("folder", ["outside", "workspace"])
-def test_the_hosts_unix_sockets_are_out_of_reach(host, folder):
+def test_the_hosts_unix_sockets_are_out_of_reach(host, mechanism, folder):
     path = str(host.root / folder / "s")
     with listen(socket.AF_UNIX, path) as server:
         assert not reaches(host, server)
         assert reaches(host, server, *host.policy(f'[filesystem]\nwrite = ["{path}"]'))
 
 
-def test_the_hosts_abstract_sockets_are_out_of_reach(host):
+def test_the_hosts_abstract_sockets_are_out_of_reach(host, mechanism):
     with listen(socket.AF_UNIX, f"\0{host.root.name}") as server:
         assert not reaches(host, server)
         assert reaches(host, server, "--backend", "local")
 
 
-def test_a_sandbox_has_its_own_loopback_and_sockets(host):
+def test_a_sandbox_has_its_own_loopback_and_sockets(host, mechanism):
     code = """
 import socket
 for family, address in [(socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, "/tmp/s")]:
@@ -143,7 +143,7 @@ def test_every_namespace_is_new(host):
     assert host.sh(script, "--backend", "local").stdout.split() == ours
 
 
-def test_a_command_has_no_privileges(host):
+def test_a_command_has_no_privileges(host, mechanism):
     status = host.call("terminal", command="cat /proc/self/status")["output"]
     fields = dict(line.split(":\t", 1) for line in status.splitlines() if ":\t" in line)
     for capabilities in ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]:
@@ -151,7 +151,7 @@ def test_a_command_has_no_privileges(host):
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
 
 
-def test_no_descriptor_is_inherited(host):
+def test_no_descriptor_is_inherited(host, mechanism):
     with open(write(host.outside / "key", SECRET)) as key:
         keep = {"pass_fds": [key.fileno()]}
         command = f"cat <&{key.fileno()}"
@@ -161,12 +161,12 @@ def test_no_descriptor_is_inherited(host):
 
 
 @pytest.mark.parametrize("command", ["unshare --user true", "prlimit --pid $$ --nofile=100"])
-def test_seccomp_refuses_the_ways_around(host, command):
+def test_seccomp_refuses_the_ways_around(host, mechanism, command):
     assert "not permitted" in host.sh(f"{command}; true").stderr
     assert host.sh(f"{command} && true", "--backend", "local").returncode == 0
 
 
-def test_landlock_stands_behind_the_mounts(host):
+def test_landlock_stands_behind_the_mounts(host, mechanism):
     # A folder as standard input leads out of the new root, so only Landlock is in the way.
     write(host.outside / "notes.txt", SECRET)
     granted = host.policy('[filesystem]\nread = ["../outside"]')
@@ -185,7 +185,7 @@ def test_the_worker_survives_its_commands(host):
     assert pen.terminal("echo alive")["output"] == "alive"
 
 
-def test_the_kernels_settings_and_roots_files_are_closed(host):
+def test_the_kernels_settings_and_roots_files_are_closed(host, mechanism):
     script = "test -w /proc/sys/kernel/core_pattern || test -r /etc/shadow || test -e /run/lock"
     assert host.sh(script).returncode == 1
     hidden = "find /etc -type f ! -perm -o=r -readable -print -quit 2>/dev/null"
@@ -194,7 +194,7 @@ def test_the_kernels_settings_and_roots_files_are_closed(host):
         assert host.sh(hidden, "--backend", "local").stdout != ""
 
 
-def test_tmp_home_and_shared_memory_are_private(host):
+def test_tmp_home_and_shared_memory_are_private(host, mechanism):
     name = host.root.name
     pen = host.session()
     paths = f"/tmp/{name} ~/{name} /dev/shm/{name}"
@@ -205,7 +205,7 @@ def test_tmp_home_and_shared_memory_are_private(host):
     assert pen.call("write_file", path="~/notes", content="x")["denied"]["access"] == "write"
 
 
-def test_toolchains_are_readable_and_their_credentials_are_not(host):
+def test_toolchains_are_readable_and_their_credentials_are_not(host, mechanism):
     tool = write(host.home / ".cargo/bin/hello", "#!/bin/sh\necho hello\n")
     tool.chmod(0o755)
     write(host.home / ".cargo/credentials.toml", SECRET)

@@ -1,19 +1,19 @@
 """`toolpen doctor`, and what a start says of the guarantees that a host does not give."""
 
 import json
+import os
 import re
 
 import pytest
-from hosts import landlock_abi
+from hosts import WITHOUT_NAMESPACES, landlock_abi
 
-NEED_NAMESPACES = {
-    *("private-root", "secret-masks", "protected-paths"),
-    *("private-storage", "loopback", "private-proc"),
-}
+NEED_NAMESPACES = {"private-root", "private-proc"}
+NEED_A_BROKER = {"secret-masks", "protected-paths", "private-storage", "loopback"}
 LOST = {
     "full": set(),
     "ubuntu": NEED_NAMESPACES,
     "docker": NEED_NAMESPACES,
+    "landlock-only": NEED_NAMESPACES | NEED_A_BROKER,
     "masked-proc": {"private-proc"},
     "no-landlock": {"signals"},
 }
@@ -33,7 +33,8 @@ def named_in(text, report):
     return {row["name"] for row in report["guarantees"] if f" {row['name']} (" in text}
 
 
-def test_doctor_and_run_name_the_same_missing_guarantees(host, kind):
+def test_doctor_and_run_name_the_same_missing_guarantees(host, any_kind):
+    kind = any_kind
     report, missing = doctor(host)
     assert set(missing) == LOST[kind] | ({"signals"} if landlock_abi() < SCOPES else set())
     assert report["landlock_abi"] == (None if kind == "no-landlock" else landlock_abi())
@@ -43,7 +44,8 @@ def test_doctor_and_run_name_the_same_missing_guarantees(host, kind):
     table = host.toolpen("doctor").stdout
     for name, gap in missing.items():
         assert re.search(rf"{name} +missing +{re.escape(gap['leaves_open'])}", table)
-        for text in (table, run.stderr):
+        # With a broker, what is missing changes no work, so a start only points to `doctor`.
+        for text in [table] if kind in WITHOUT_NAMESPACES else [table, run.stderr]:
             assert gap["cause"] in text and gap["remedy"] in text
 
 
@@ -57,7 +59,7 @@ def test_doctor_names_the_step_that_failed(host, lesser, step):
 
 @pytest.mark.parametrize(
     ("lesser", "required"),
-    [("ubuntu", "secret-masks"), ("masked-proc", "private-proc")],
+    [("landlock-only", "secret-masks"), ("ubuntu", "private-root"), ("masked-proc", "private-proc")],
 )
 def test_a_required_guarantee_stops_the_start(host, lesser, required):
     strict = host.policy("[sandbox]\noptional = ['signals']")
@@ -92,11 +94,12 @@ def test_only_the_first_result_names_what_is_missing(host):
     pen = host.become("docker").session()
     warning = pen.call("write_file", path="a", content="1")["_warning"]
     assert all(name in warning for name in NEED_NAMESPACES)
-    assert "secret-masks" not in json.dumps(pen.terminal("true"))
+    assert len(warning) < 200
+    assert "private-root" not in json.dumps(pen.terminal("true"))
 
 
 @pytest.mark.parametrize("abi", range(landlock_abi() + 1))
-@pytest.mark.parametrize("lesser", ["full", "docker"])
+@pytest.mark.parametrize("lesser", ["full", "docker", "landlock-only"])
 def test_each_landlock_abi(host, lesser, abi):
     host.become(lesser).env["TOOLPEN_LANDLOCK_ABI"] = str(abi)
     report, missing = doctor(host)
@@ -108,7 +111,7 @@ def test_each_landlock_abi(host, lesser, abi):
     # `ln` has no fall-back to copying, as `mv` has.
     run = host.sh(f"mkdir a b; touch a/x; ln a/x b/x; cat {kept}; truncate -s0 {kept}")
     assert run.stdout == "" and kept.read_text() == "kept"
-    starts = lesser == "full" or abi >= 3
+    starts = abi >= {"full": 0, "docker": 2, "landlock-only": 3}[lesser]
     assert report["sandbox"] == (host.workspace / "b/x").exists() == starts
     assert starts or (run.returncode == 125 and "files" in missing)
 
@@ -144,3 +147,15 @@ def test_a_grant_that_will_not_mount_never_weakens_the_sandbox(host):
     run = host.sh("touch mark", *host.policy(f"[filesystem]\nwrite = ['{host.outside}/absent']"))
     assert run.returncode == 125 and "lacks" not in run.stderr
     assert not (host.workspace / "mark").exists()
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o700, 0o777], ids=oct)
+def test_root_is_told_why_another_users_workspace_is_closed(host, mechanism, mode):
+    host.workspace.chmod(mode)
+    is_root = os.geteuid() == 0
+    if is_root:
+        os.chown(host.workspace, 1000, 1001)
+    is_closed, remedy = is_root and mode != 0o777, "docker run --user 1000:1001"
+    run = host.sh("touch mark")
+    assert (run.returncode != 0) == (remedy in run.stderr) == is_closed
+    assert (remedy in host.toolpen("doctor").stdout) == is_closed

@@ -23,7 +23,7 @@ mount --rbind ../dev /dev
 
 @pytest.mark.parametrize("key", ["read", "write"])
 @pytest.mark.parametrize("place", ["tmp", "outside", "workspace", "read grant"])
-def test_a_named_socket_connects_and_its_neighbour_does_not(host, place, key):
+def test_a_named_socket_connects_and_its_neighbour_does_not(host, mechanism, place, key):
     parent = {"tmp": "/tmp", "workspace": host.workspace}.get(place, host.outside)
     with (
         tempfile.TemporaryDirectory(dir=parent) as folder,
@@ -79,7 +79,7 @@ def test_all_of_dev_is_refused_with_a_remedy(host):
 
 
 @pytest.mark.parametrize("folder", [".", "/tmp", "${XDG_CACHE_HOME:-$HOME/.cache}", "~/.cache/pip"])
-def test_files_are_linked_and_renamed_between_folders(host, folder):
+def test_files_are_linked_and_renamed_between_folders(host, mechanism, folder):
     cache = write(host.home / ".cache/pip/old").parent.parent
     script = f"""cd {folder} && mkdir -p p q && touch p/f && ln p/f q/g &&
         python3 -c "import os; os.rename('p/f', 'q/f')" && rm -r p q"""

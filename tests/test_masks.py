@@ -6,6 +6,8 @@ import pytest
 from harness import write
 from routes import SECRET, WRITERS
 
+pytestmark = pytest.mark.usefixtures("mechanism")
+
 
 def test_a_blocklisted_file_reads_as_a_comment_that_names_the_rule(host):
     host.write("a/b/.ENV.Production", SECRET)

@@ -61,7 +61,12 @@ def eventually_done(waiter, pen):
 
 
 @pytest.mark.parametrize("victim", GENERATIONS)
-def test_a_kill_frees_no_command_tears_no_file_and_ends_the_session(host, backend, victim):
+@pytest.mark.parametrize(
+    ("backend", "kind"), [("local", "full"), ("sandbox", "full"), ("sandbox", "docker")]
+)
+def test_a_kill_frees_no_command_tears_no_file_and_ends_the_session(host, backend, kind, victim):
+    # In a container, the worker is the broker too.
+    host.become(kind).flags += ["--backend", backend]
     host.env["TMPDIR"] = str(host.root)
     canaries, moments, job = Canaries(host), dice(backend, victim), f"{host.root}/job"
     file, tally = host.write("file", VERSIONS[0]), Counter()

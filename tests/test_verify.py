@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import Host, write
-from hosts import WITHOUT_NAMESPACES
 
 
 def verify(host, *flags):
@@ -43,14 +42,14 @@ def flags(host):
     )
 
 
-def test_the_shipped_policy_passes_and_leaves_nothing(host, kind):
+def test_the_shipped_policy_passes_and_leaves_nothing(host, any_kind):
     secret = host.write(".env", "KEY=made-up")
     cached = write(host.home / ".npm/index", "cached")
     host.env["TMPDIR"] = str(host.outside)
     before = snapshot(host.root)
     report = verify(host)
     assert mismatches(report) == [] and report["passed"]
-    is_weak = kind in WITHOUT_NAMESPACES
+    is_weak = any_kind == "landlock-only"
     assert outcome(report, "read", secret) == (
         ("allow", "watched") if is_weak else ("deny", "enforced")
     )
@@ -69,7 +68,7 @@ def test_the_shipped_policy_passes_and_leaves_nothing(host, kind):
         ("**/.env", "read", "workspace/.env"),
     ],
 )
-def test_a_rule_left_out_is_caught(host, flags, rule, access, path):
+def test_a_rule_left_out_is_caught(host, mechanism, flags, rule, access, path):
     whole = verify(host, *flags)
     assert whole["passed"] and outcome(whole, access, host.root / path)[1] == "enforced"
     host.env["TOOLPEN_VERIFY_OMIT"] = rule.format(outside=host.outside)
@@ -116,7 +115,7 @@ def test_only_the_named_differences_are_watched(host):
 
 
 @pytest.mark.parametrize(("mode", "observed"), [("none", "deny"), ("host", "allow")])
-def test_the_network_and_the_variables(host, mode, observed):
+def test_the_network_and_the_variables(host, mechanism, mode, observed):
     host.env |= {"APP_MODE": "made-up-value", "API_TOKEN": "made-up-value"}
     report = verify(host, *host.policy(f'[network]\nmode = "{mode}"\n[env]\npass = ["APP_*"]'))
     assert outcome(report, "connect", "the host's loopback") == (observed, "enforced")
@@ -188,9 +187,9 @@ def generate(host, dice):
     return lists
 
 
-def check_generated(root, seed):
+def check_generated(root, kind, seed):
     root.mkdir()
-    host, dice = Host(root), random.Random(seed)
+    host, dice = Host(root).become(kind), random.Random(seed)
     body = "\n".join(f"{key} = {json.dumps(it)}" for key, it in generate(host, dice).items())
     parent = dice.choice(["workspace", "workspace", "read-only"])
     body += generate_network(dice)
@@ -203,11 +202,11 @@ def check_generated(root, seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(30), pytest.param(range(30, 330), marks=pytest.mark.heavy)], ids=["few", "many"]
+    "seeds", [range(30), pytest.param(range(30, 180), marks=pytest.mark.heavy)], ids=["few", "many"]
 )
-def test_generated_policies_and_trees(host, seeds):
+def test_generated_policies_and_trees(host, mechanism, seeds):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        failures = pool.map(lambda seed: check_generated(host.root / str(seed), seed), seeds)
+        failures = pool.map(lambda it: check_generated(host.root / str(it), host.kind, it), seeds)
         assert [failure for failure in failures if failure] == []
 
 

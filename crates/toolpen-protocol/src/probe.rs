@@ -37,6 +37,8 @@ pub struct Sight {
     pub read: Attempt,
     /// Opening it to write, or making a file in it.
     pub write: Attempt,
+    /// The device and inode that a write would go to. For a cached file, that must be a copy.
+    pub written: Option<(u64, u64)>,
 }
 
 /// What tells a file from one that stands in for it.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 use toolpen_policy::Guarantee;
 use toolpen_protocol::{Job, Object};
-use toolpen_sandbox::{Gap, Mechanism, Step, has_process_ceiling};
+use toolpen_sandbox::{ForeignFolder, Gap, Mechanism, Step, has_process_ceiling};
 use toolpen_tools::Setup;
 
 use crate::{Error, Options, channel::Channel};
@@ -26,6 +26,8 @@ pub struct Diagnosis {
     /// The host's own proxy, through which allowed connections go. It resolves names itself, so
     /// their addresses are not checked.
     pub upstream_proxy: Option<String>,
+    /// What would get in the way of work in the current directory.
+    pub warnings: Vec<String>,
     /// Whether a command ran in a sandbox.
     pub sandbox: bool,
     /// Why none did.
@@ -67,6 +69,7 @@ pub async fn diagnose() -> Result<Diagnosis, Error> {
         let met_by = verdict.as_ref().ok().copied();
         GuaranteeReport { name, optional: policy.is_optional(name), met_by, missing: verdict.err() }
     };
+    let here = std::env::current_dir().ok().and_then(|folder| ForeignFolder::at(&folder));
     let system = nix::sys::utsname::uname().ok();
     Ok(Diagnosis {
         kernel: system.map(|it| it.release().to_string_lossy().into_owned()).unwrap_or_default(),
@@ -88,6 +91,7 @@ pub async fn diagnose() -> Result<Diagnosis, Error> {
             ),
         ]),
         upstream_proxy: toolpen_net::Upstream::of_host().url(),
+        warnings: here.iter().map(ForeignFolder::warning).collect(),
         sandbox: failure.is_none(),
         failure,
     })

@@ -21,7 +21,7 @@ use nix::{
 use toolpen_policy::{Guarantee, NetworkMode, Policy};
 
 use crate::{
-    Findings, InjectedFiles, Keeper, Mechanism, SetupError, Step,
+    Findings, ForeignFolder, InjectedFiles, Keeper, Mechanism, SetupError, Step,
     broker::{self, TemporaryJournal},
     confine,
     error::During,
@@ -157,6 +157,9 @@ struct Sandbox {
 impl Sandbox {
     fn prepare(spec: Spec) -> Result<Self, SetupError> {
         let Spec { policy, state, foreground, findings, .. } = spec;
+        if let Some(closed) = ForeignFolder::at(policy.workspace()).filter(|it| !it.can_be_entered) {
+            return Err(Step::Privileges.refused(closed.cause(), closed.remedy()));
+        }
         let terminal = foreground.then(own_terminal).flatten();
         if findings.mechanism() == Mechanism::Broker {
             return Ok(Self { layout: Layout::plan(policy, state, terminal)?, mounts: None });

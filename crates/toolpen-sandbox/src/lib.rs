@@ -34,7 +34,7 @@ pub use cache_folder::{CacheFolder, folder_name_for};
 pub use error::{SetupError, Step};
 pub use foreign::foreign_program;
 pub use gate::{Gate, SocketKind};
-pub use guarantees::{Findings, Gap};
+pub use guarantees::{Findings, ForeignFolder, Gap};
 pub use injected::{InjectedFile, InjectedFiles};
 pub use keeper::{Keeper, SECRETS_FILE};
 pub use launch::{Inside, Spec, launch};

@@ -14,7 +14,7 @@ use rustix::{
     fs::{Access, Mode, OFlags, access, open, statfs},
     io::Errno,
 };
-use toolpen_protocol::probe::{Answer, Attempt, Question, Sight};
+use toolpen_protocol::probe::{Answer, Attempt, Identity, Question, Sight};
 
 const OVERLAYFS_MAGIC: i128 = 0x794c_7630;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -63,5 +63,7 @@ fn look_at(path: &Path) -> Option<Sight> {
         (Attempt::NotMade, Attempt::NotMade)
     };
     let is_on_overlay = statfs(path).is_ok_and(|it| i128::from(it.f_type) == OVERLAYFS_MAGIC);
-    Some(Sight { identity: (&metadata).into(), is_on_overlay, read, write })
+    let now = fs::symlink_metadata(path).ok().filter(|_| write == Attempt::Allowed);
+    let written = now.map(|it| Identity::from(&it).node);
+    Some(Sight { identity: (&metadata).into(), is_on_overlay, read, write, written })
 }

@@ -32,7 +32,7 @@ pub struct Explanation {
     pub commands: ForCommands,
     /// How it holds on the `local` backend.
     pub local: &'static str,
-    /// For a connection, how it holds on a host without namespaces.
+    /// For a connection, how it holds on a host with neither namespaces nor the broker.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub without_namespaces: Option<&'static str>,
 }
@@ -56,7 +56,7 @@ impl fmt::Display for Explanation {
         row("on local", &self.local)?;
         self.without_namespaces
             .iter()
-            .try_for_each(|it| row("hosts", &format!("without namespaces, {it}")))?;
+            .try_for_each(|it| row("hosts", &format!("with neither namespaces nor the broker, {it}")))?;
         self.remedy.iter().try_for_each(|remedy| row("remedy", remedy))
     }
 }

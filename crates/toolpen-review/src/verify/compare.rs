@@ -21,7 +21,8 @@ pub fn compare(
     sights: &HashMap<PathBuf, Sight>,
 ) -> Vec<Probe> {
     let gaps = Gaps::new(policy, confinement, &samples.behind_links);
-    let mut comparison = Comparison { policy, has_mounts: confinement.has_mounts, gaps };
+    let &Confinement { has_mounts, has_broker, .. } = confinement;
+    let mut comparison = Comparison { policy, has_mounts, has_broker, gaps };
     let mut probes = Vec::new();
     for (rule, paths) in &samples.by_rule {
         if paths.is_empty() {
@@ -39,6 +40,7 @@ pub fn compare(
 struct Comparison<'a> {
     policy: &'a Policy,
     has_mounts: bool,
+    has_broker: bool,
     gaps: Gaps<'a>,
 }
 
@@ -75,7 +77,7 @@ impl Comparison<'_> {
         let is_real = |sight: &Sight| sight.identity.node == identity.node;
         let shows_through = |sight: &Sight| {
             is_cached
-                && sight.is_on_overlay
+                && (sight.is_on_overlay || self.has_broker)
                 && (is_folder || sight.identity.version == identity.version)
         };
         let attempt = match sight.filter(|sight| is_real(sight) || shows_through(sight)) {
@@ -107,7 +109,8 @@ impl Comparison<'_> {
         if !observed && !host_allows(access, path, &host) {
             return probe.because(Status::Untested, "the host's own permissions refuse");
         }
-        if observed && access == Access::Write && is_cached && sight.is_some_and(is_real) {
+        let reaches_host = sight.is_some_and(|it| it.written.is_some_and(|it| it == identity.node));
+        if access == Access::Write && is_cached && reaches_host {
             return probe.because(Status::Mismatch, "a write to a cache would reach the host");
         }
         if observed == expected {

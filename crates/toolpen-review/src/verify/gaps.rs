@@ -17,6 +17,8 @@ use toolpen_policy::{
 pub struct Confinement {
     /// Whether it has mounts of its own.
     pub has_mounts: bool,
+    /// Whether the broker stands in for them.
+    pub has_broker: bool,
     /// The guarantees that this host could not give it.
     pub missing: Vec<Guarantee>,
 }

@@ -51,6 +51,7 @@ async fn probe(
     let is_missing = |it: &Guarantee| sandbox.findings.assess(*it, policy, false).is_err();
     let confinement = Confinement {
         has_mounts: sandbox.findings.mechanism() == Mechanism::Mounts,
+        has_broker: sandbox.findings.mechanism() == Mechanism::Broker,
         missing: Guarantee::ALL.into_iter().filter(is_missing).collect(),
     };
     let mut probes = compare(policy, &confinement, samples, &sights);

@@ -47,7 +47,7 @@ pub(super) async fn probes(network: &Network, sandbox: &Sandbox) -> Result<Vec<P
             probes.extend(ask_the_proxy(network, sandbox, some).await?);
         }
     }
-    let has_own_loopback = sandbox.findings.mechanism() == Mechanism::Mounts && !is_reached;
+    let has_own_loopback = sandbox.findings.mechanism() != Mechanism::Landlock && !is_reached;
     for port in network.host_ports() {
         let (rule, to) = (
             format!("network.host_ports {} ({})", port.number, port.origin),

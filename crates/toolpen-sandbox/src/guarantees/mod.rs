@@ -1,13 +1,14 @@
 //! Which guarantees a host gives, and by which mechanism.
 
 mod gap;
+mod ownership;
 
 use std::env;
 
 use serde::{Deserialize, Serialize};
-use toolpen_policy::{Guarantee, NetworkMode, Policy};
+use toolpen_policy::{Access, Guarantee, NetworkMode, Policy, Target};
 
-pub use self::gap::Gap;
+pub use self::{gap::Gap, ownership::ForeignFolder};
 use crate::{
     Mechanism, SetupError, Step,
     broker::{self, SessionAddress},
@@ -131,6 +132,11 @@ impl Findings {
     pub fn warnings(&self, policy: &Policy, foreground: bool) -> Vec<String> {
         let gaps: Vec<_> = self.gaps(policy, foreground).collect();
         let mut warnings = gap::warnings(&gaps, self.mechanism());
+        if let Some(folder) = ForeignFolder::at(policy.workspace())
+            && policy.check(Access::Write, Target::folder(policy.workspace())).is_ok()
+        {
+            warnings.push(folder.warning());
+        }
         if self.mechanism() == Mechanism::Landlock {
             warnings.extend(gap::own_files_exposed(policy));
             if self.landlock < abi::NAMED_SOCKETS {

@@ -61,6 +61,9 @@ fn print(diagnosis: &Diagnosis) {
     for (index, note) in notes.iter().enumerate() {
         say(&format!("\n[{}] {note}", index + 1));
     }
+    for warning in &diagnosis.warnings {
+        say(&format!("\nWarning: {warning}."));
+    }
     if let Some(failure) = diagnosis.failure.as_ref().filter(|_| diagnosis.guarantees.is_empty()) {
         say(failure);
     }
