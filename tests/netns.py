@@ -30,7 +30,7 @@ SERVERS = Path(__file__).with_name("servers.py")
 
 
 class Network:
-    """From now on, `host` runs toolpen in here. Make it before `host.become`."""
+    """From now on, `host` runs toolpen in here."""
 
     def __init__(self, host):
         self.host, self.etc = host, host.root / "etc"
@@ -44,7 +44,7 @@ class Network:
         self.enter = ["nsenter", f"-t{holder.pid}", "-U", "-n", "-m", "--preserve-credentials"]
         # Entering a mount namespace leaves the directory.
         self.enter = ["sh", "-c", f'exec {" ".join(self.enter)} env -C "$PWD" "$@"', "sh"]
-        host.launcher += self.enter
+        host.launcher[:0] = self.enter
 
     def resolve(self, names):
         """What names mean in here, from now on."""

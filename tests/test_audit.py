@@ -76,7 +76,7 @@ def test_the_chain_is_as_documented(log):
 
 
 def test_a_missing_guarantee_is_logged(host):
-    host.become("docker").call("todo")
+    host.become("landlock-only").call("todo")
     assert "secrets" in records(host, "start")[0]["missing"]["secret-masks"]["leaves_open"]
     assert "secret-masks" in host.toolpen("audit", "show").stdout
 

@@ -152,6 +152,15 @@ def test_a_shared_folder_holds_only_the_sessions_entries(host, folder):
     assert theirs.read_text() == SECRET and not ours.exists()
 
 
+def test_clearing_tmp_reaches_nothing_else(host):
+    kept, pen = host.write("kept"), host.session()
+    pen.terminal("touch ~/own $TMPDIR/old")
+    # Both lie where `/tmp/*` leads. The scratch holds the private home, under a root of its own.
+    pen.terminal('scratch=$(dirname $TMPDIR); rm -rf $scratch; find $scratch/ -delete')
+    assert kept.exists() and pen.terminal("ls ~/own && mktemp")["exit_code"] == 0
+    assert pen.terminal("ls $TMPDIR/old")["exit_code"] == 2
+
+
 def test_a_cache_can_be_changed_and_the_hosts_never_is(host):
     for name in ("kept", "edited", "removed"):
         write(host.home / ".npm/index" / name, "cached\n")

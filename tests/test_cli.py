@@ -57,7 +57,7 @@ def bash(host, script):
 def test_the_help_names_every_shipped_policy(host):
     listed = json.loads(host.toolpen("--json", "policy", "list").stdout)["policies"]
     about = host.toolpen("--help").stdout.partition("--policy <")[2].partition("--workspace")[0]
-    assert [policy["name"] in about for policy in listed] == [True] * 3
+    assert [policy["name"] in about for policy in listed] == [True] * 5
 
 
 @pytest.mark.parametrize(

@@ -68,4 +68,6 @@ def test_a_kill_in_mid_write_leaves_the_old_content_or_the_new(host, backend):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     pen.process.wait(DEADLINE)
-    assert path.read_text() in ("old", new) and os.listdir(host.workspace) == ["f"]
+    assert path.read_text() in ("old", new)
+    # A draft gets a name only once it is whole, just before it takes the file's.
+    assert all(it == path or it.read_text() == new for it in host.workspace.iterdir())

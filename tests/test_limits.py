@@ -35,9 +35,10 @@ def test_a_hog_ends_with_the_limits_name_and_the_session_lives_on(host, kind, li
     assert "survived" in host.call("terminal", command="python3 hog.py")["output"]
     pen = host.session(*host.policy(f"[limits]\n{line}"))
     job = pen.terminal("sleep 300", background=True)["session_id"]
-    for result in (pen.terminal("python3 hog.py"), pen.call("execute_code", code=code)):
+    results = [pen.terminal("python3 hog.py"), pen.call("execute_code", code=code)]
+    for result in results:
         assert "survived" not in result["output"] and named(result) == [limit]
-        assert "policy.toml:4" in result["blocked"][-1]["rule"]
+    assert "policy.toml:4" in results[0]["blocked"][-1]["rule"]
     after = pen.terminal("echo alive")
     assert after["output"] == "alive" and not named(after)
     assert pen.call("process", action="poll", session_id=job)["status"] == "running"

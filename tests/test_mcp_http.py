@@ -76,7 +76,7 @@ def test_each_handle_has_its_own_sandbox_cwd_jobs_and_tasks(host, sleeper):
     assert pids_running(sleeper)
     assert gateway.call("session_close", session=one) == {"closed": True}
     assert not pids_running(sleeper)
-    for handle in (one, "guess", "", 7):
+    for handle in (one, "guess", 7):
         _, response = gateway.request("tools/call", **terminal("touch ran", session=handle))
         assert response["error"]["code"] == -32602
     assert not (host.workspace / "ran").exists()

@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 from harness import eventually
-from hosts import WITHOUT_NAMESPACES
 from netns import OTHER_PUBLIC, PUBLIC
 
 CURL = "curl -sS -m 30"
@@ -32,7 +31,7 @@ def targets(result):
 
 
 @pytest.mark.parametrize("curl", [CURL, f"{CURL} --proxytunnel"])
-def test_only_the_named_hosts_and_ports_are_reached(host, net, curl):
+def test_only_the_named_hosts_and_ports_are_reached(host, net, mechanism, curl):
     for address, port in [(PUBLIC, 80), (PUBLIC, 81)]:
         net.serve("web", address, port)
     requests = net.serve("web", OTHER_PUBLIC, 80)
@@ -109,7 +108,7 @@ def test_the_hosts_proxy_variables_are_read_as_curl_and_go_read_them(host, net):
     assert "Basic " + base64.b64encode(rb"CORP\me:made-up").decode() in request["headers"].values()
 
 
-def test_a_name_is_resolved_once_and_that_address_is_used(host, net):
+def test_a_name_is_resolved_once_and_that_address_is_used(host, net, mechanism):
     lookups = net.serve("dns", "127.0.0.1", 53, PUBLIC, "127.0.0.1")
     net.serve("web", PUBLIC, 80)
     local = net.serve("web", "127.0.0.1", 80)
@@ -120,7 +119,7 @@ def test_a_name_is_resolved_once_and_that_address_is_used(host, net):
     assert local() == []
 
 
-def test_the_hosts_loopback_is_reached_by_host_ports_alone(host, net):
+def test_the_hosts_loopback_is_reached_by_host_ports_alone(host, net, mechanism):
     requests = net.serve("web", "127.0.0.1", 8080)
     run = host.sh("true", *host.allowing("localhost:8080"))
     assert run.returncode == 125 and "host_ports = [8080]" in run.stderr
@@ -257,7 +256,7 @@ def test_the_hosts_own_proxy_is_used_and_its_login_stays_outside(host, net):
 
 @pytest.mark.parametrize("mode", ["none", "allowlist"])
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
-def test_ports_are_joined_both_ways(host, net, mode, address):
+def test_ports_are_joined_both_ways(host, net, mechanism, mode, address):
     net.serve("web", address, 80)
     net.serve("web", address, 81)
     host.write("index.html", "from inside")
@@ -307,11 +306,10 @@ def test_mode_none_has_no_proxy(host):
     assert "proxy" in host.sh("env", "--policy", "online").stdout.lower()
 
 
-@pytest.mark.parametrize("kind", WITHOUT_NAMESPACES)
-def test_without_namespaces_only_ports_are_enforced_and_that_is_said(host, net, kind):
+def test_with_landlock_alone_only_ports_are_enforced_and_that_is_said(host, net):
     requests, lookups = net.serve("web", PUBLIC, 80), net.serve("dns", "127.0.0.1", 53, PUBLIC)
     net.serve("web", "127.0.0.1", 8080)
-    host.become(kind)
+    host.become("landlock-only")
     run = host.sh("true", *host.allowing("files.example.com"))
     assert run.returncode == 125 and '"network-addresses"' in run.stderr
     flags = host.policy("[network]\nhost_ports = [8080]", extends="online")

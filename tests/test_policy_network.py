@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from hosts import WITHOUT_NAMESPACES
 from netns import PUBLIC
 
 TOKEN = '[env]\npass = ["GH_TOKEN"]\n'
@@ -118,7 +117,7 @@ def network_probes(report):
     return {it["target"]: (it["observed"], it["status"]) for it in probes}
 
 
-@pytest.mark.parametrize("kind", ["full", *WITHOUT_NAMESPACES])
+@pytest.mark.parametrize("kind", ["full", "docker", "landlock-only"])
 def test_verify_asks_the_real_proxy_and_reaches_no_server(host, net, kind):
     servers = [net.serve("dns", "127.0.0.1", 53, PUBLIC), net.serve("web", PUBLIC, 80)]
     servers += [net.serve("web", "127.0.0.1", port) for port in (5432, 3000)]
@@ -137,7 +136,7 @@ def test_verify_asks_the_real_proxy_and_reaches_no_server(host, net, kind):
     assert seen["www.example.com:80"] == seen[f"{PUBLIC}:80"] == ("allow", "enforced")
     for target in ("www.example.com:81", "example.com:80", "203.0.113.9:80", "the host's loopback"):
         assert seen[target] == ("deny", "enforced")
-    assert seen["localhost:5432"] == (("allow", "enforced") if kind == "full" else untested)
+    assert seen["localhost:5432"] == (("allow", "enforced") if kind != "landlock-only" else untested)
     assert seen["localhost:3000"] == untested
     assert [server() for server in servers] == [[]] * 4
     del host.env["HTTPS_PROXY"]

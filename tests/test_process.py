@@ -151,8 +151,8 @@ def test_bad_input_is_named(host):
     job = start(pen, "read")
     assert "session_id" in pen.call("process", action="poll")["error"]
     assert "submit" in job("dance")["error"]
-    assert "timeout" in job("wait", timeout=0)["error"]
-    assert "limit" in job("log", limit=0)["error"]
+    assert "timeout" in job("wait", timeout=-1)["error"]
+    assert "limit" in job("log", limit=-1)["error"]
     assert "1 MiB" in job("submit", data="x" * (2**20 + 1))["error"]
     assert job("poll")["status"] == "running"
 

@@ -107,9 +107,10 @@ def test_a_single_file_grant_is_writable(host):
 def test_what_is_not_a_file_is_left_alone(host, pen):
     (host.workspace / "d").mkdir()
     os.mkfifo(host.workspace / "pipe")
-    for path in ("d", "new/", "", "pipe", "pipe/below", "a\0b"):
+    for path in ("d", "new/", "pipe", "pipe/below", "a\0b"):
         result = pen.call("write_file", path=path, content="x")
         assert result["error"] and result["bytes_written"] == 0, path
+    assert "`path` is missing" in pen.call("write_file", path="", content="x")["error"]
     assert sorted(path.name for path in host.workspace.rglob("*")) == ["d", "pipe"]
 
 

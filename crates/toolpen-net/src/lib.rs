@@ -7,6 +7,7 @@
 //! requests for one service.
 #![forbid(unsafe_code)]
 
+mod connect;
 mod credential;
 mod dial;
 mod direct;

@@ -15,7 +15,8 @@ use toolpen_policy::network::{Endpoint, Host};
 
 use crate::{
     Dialer, Route,
-    dial::{ConnectionKind, LOOPBACKS},
+    connect::ConnectionKind,
+    dial::LOOPBACKS,
     observer::{Meter, MeteredStream},
     relay::relay,
 };

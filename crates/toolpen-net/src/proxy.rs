@@ -21,7 +21,7 @@ use toolpen_policy::network::Endpoint;
 
 use crate::{
     DialError, Dialer, Route,
-    dial::{ConnectionKind, Peer},
+    connect::{ConnectionKind, Peer},
     http::{self, Reply, drop_hop_by_hop, refusal},
     observer::MeteredStream,
     ports::accept,

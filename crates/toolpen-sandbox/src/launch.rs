@@ -157,7 +157,8 @@ struct Sandbox {
 impl Sandbox {
     fn prepare(spec: Spec) -> Result<Self, SetupError> {
         let Spec { policy, state, foreground, findings, .. } = spec;
-        if let Some(closed) = ForeignFolder::at(policy.workspace()).filter(|it| !it.can_be_entered) {
+        if let Some(closed) = ForeignFolder::at(policy.workspace()).filter(|it| !it.can_be_entered)
+        {
             return Err(Step::Privileges.refused(closed.cause(), closed.remedy()));
         }
         let terminal = foreground.then(own_terminal).flatten();

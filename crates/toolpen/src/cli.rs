@@ -41,7 +41,7 @@ pub(crate) struct Flags {
     /// Where tools run: sandbox (the default) or local, which confines nothing
     #[arg(long, global = true, value_name = "local|sandbox")]
     backend: Option<Backend>,
-    /// A shipped policy (read-only, workspace or online) or a policy file [default: workspace]
+    /// A shipped policy (read-only, workspace, online, codex or claude-code) or a policy file [default: workspace]
     #[arg(long, global = true, value_name = "NAME|FILE")]
     policy: Option<String>,
     /// Refuse to start unless the policy has this hash, which `policy show` prints

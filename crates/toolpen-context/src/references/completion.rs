@@ -1,8 +1,9 @@
 //! Finishes the reference that is being typed at the end of a message.
 
 use super::{
-    Kind, MAX_MESSAGE_BYTES, Sources,
+    Kind, Sources,
     grammar::{self, KEYWORDS, QUOTES},
+    limits::MAX_MESSAGE_BYTES,
 };
 use crate::prose::{MAX_PATH_BYTES, may_start_after};
 

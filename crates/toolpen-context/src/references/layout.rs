@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{Entry, GitQuery, Shape, Tree, tokens};
+use super::{Entry, GitQuery, Shape, Tree, limits::tokens};
 
 const MAX_LABEL_CHARS: usize = 300;
 

@@ -7,6 +7,7 @@ mod attach;
 mod completion;
 mod grammar;
 mod layout;
+mod limits;
 mod lines;
 mod pages;
 mod sources;
@@ -17,7 +18,7 @@ use serde::Serialize;
 
 use self::{
     attach::{Attacher, Refusal},
-    grammar::Exists,
+    limits::{CHARS_PER_TOKEN, budget, over_budget, references_within_limits, tokens},
 };
 pub use self::{
     completion::complete,
@@ -26,12 +27,6 @@ pub use self::{
     sources::{Entry, GitError, GitQuery, Name, Patch, Shape, Sources, Tree},
 };
 use crate::OpenError;
-
-const MAX_MESSAGE_BYTES: usize = 1 << 20;
-const MAX_REFERENCES: usize = 100;
-/// Holds whatever the window, so that a wrong window cannot fill memory.
-const MAX_ATTACHED_TOKENS: usize = 1_000_000;
-const CHARS_PER_TOKEN: usize = 4;
 
 /// A message, and what became of its references.
 #[derive(Debug, Default, Serialize)]
@@ -111,36 +106,4 @@ impl Expansion {
         self.expanded = self.message.len() > text.len();
         Ok(())
     }
-}
-
-/// The most tokens that may be attached.
-fn budget(window: usize) -> usize {
-    (window / 2).min(MAX_ATTACHED_TOKENS)
-}
-
-fn references_within_limits(text: &str, exists: Exists) -> Result<Vec<Reference>, String> {
-    let references: Vec<_> =
-        grammar::references_among(text, exists).take(MAX_REFERENCES + 1).collect();
-    if !references.is_empty() && text.len() > MAX_MESSAGE_BYTES {
-        Err("the message is over 1 MiB; send the references in a shorter one".to_owned())
-    } else if references.len() > MAX_REFERENCES {
-        Err(format!("the message has over {MAX_REFERENCES} references; name fewer"))
-    } else {
-        Ok(references)
-    }
-}
-
-fn over_budget(label: &str, limit: usize, window: usize) -> String {
-    let reason = match limit {
-        MAX_ATTACHED_TOKENS => "the most for any window".to_owned(),
-        _ => format!("50% of the window of {window}"),
-    };
-    format!(
-        "{label} takes the attachments over {limit} tokens, {reason}; \
-         name less, or a range of lines such as @file:NAME:1-200"
-    )
-}
-
-fn tokens(text: &str) -> usize {
-    text.chars().count().div_ceil(CHARS_PER_TOKEN)
 }

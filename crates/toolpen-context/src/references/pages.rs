@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{CHARS_PER_TOKEN, Kind, budget, references_within_limits};
+use super::{
+    Kind,
+    limits::{CHARS_PER_TOKEN, budget, references_within_limits},
+};
 
 const MAX_URLS: usize = 10;
 

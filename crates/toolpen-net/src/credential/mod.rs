@@ -32,7 +32,7 @@ use self::rewrite::Rewritten;
 pub use self::secret::Secret;
 use crate::{
     Dialer, Route,
-    dial::ConnectionKind,
+    connect::ConnectionKind,
     http::{self, Reply, drop_hop_by_hop, refusal},
     ports::accept,
     tls::Tls,

@@ -7,8 +7,10 @@ use flate2::read::MultiGzDecoder;
 use html5gum::{Token, Tokenizer};
 use url::Url;
 
-use super::{MAX_PAGE_BYTES, markdown, outline, too_large};
+use super::{markdown, outline};
 
+/// Both as it is sent, and decompressed.
+pub(super) const MAX_PAGE_BYTES: usize = 5 << 20;
 /// How far in a `<meta>` tag, or the NUL of a binary file, is looked for.
 const HEAD_BYTES: usize = 16 << 10;
 /// The ends of the names of types that are text, though they are not under `text/`.
@@ -110,4 +112,8 @@ fn charset_of_meta_tag(head: &[u8]) -> Option<&'static Encoding> {
 /// A server's words, made fit for a warning.
 fn shown(text: &str) -> String {
     format!("{:?}", &text[..text.floor_char_boundary(80)])
+}
+
+pub(super) fn too_large() -> String {
+    format!("the page is over {} MiB; download it, and attach a part", MAX_PAGE_BYTES >> 20)
 }

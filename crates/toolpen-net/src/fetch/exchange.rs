@@ -16,10 +16,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use toolpen_policy::network::Endpoint;
 use url::{Position, Url};
 
-use super::{Fetcher, MAX_PAGE_BYTES, content::Page, too_large};
+use super::content::{MAX_PAGE_BYTES, Page, too_large};
 use crate::{
-    Route,
-    dial::{ConnectionKind, Peer},
+    Dialer, Route,
+    connect::{ConnectionKind, Peer},
+    tls::Tls,
 };
 
 const USER_AGENT: &str = concat!("toolpen/", env!("CARGO_PKG_VERSION"));
@@ -31,14 +32,19 @@ pub(super) enum Answer {
     Page(Page),
 }
 
-pub(super) async fn get(fetcher: &Fetcher, url: &Url, to: &Endpoint) -> Result<Answer, String> {
+pub(super) async fn get(
+    dialer: &Dialer,
+    tls: &Tls,
+    url: &Url,
+    to: &Endpoint,
+) -> Result<Answer, String> {
     let is_secure = url.scheme() == "https";
     let kind = if is_secure { ConnectionKind::Tunnel } else { ConnectionKind::Request };
-    let dialled = fetcher.dialer.dial(Route::Url, to, kind).await;
+    let dialled = dialer.dial(Route::Url, to, kind).await;
     let (link, peer) = dialled.map_err(|why| why.to_string())?;
     let request = request(url, to, peer).map_err(|why| format!("it cannot be asked for: {why}"))?;
     if is_secure {
-        ask(fetcher.tls.secure(link, to).await?, request).await
+        ask(tls.secure(link, to).await?, request).await
     } else {
         ask(link, request).await
     }

@@ -18,8 +18,6 @@ use crate::{Dialer, Route, tls::Tls};
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
 const MAX_URL_BYTES: usize = 8 << 10;
-/// Both as it is sent, and decompressed.
-const MAX_PAGE_BYTES: usize = 5 << 20;
 
 /// Fetches what a [`Dialer`] allows.
 pub struct Fetcher {
@@ -79,7 +77,7 @@ impl Fetcher {
             self.dialer.observer.refused(Route::Url, &denial);
             return Err(denial.to_string());
         }
-        exchange::get(self, url, &to).await
+        exchange::get(&self.dialer, &self.tls, url, &to).await
     }
 }
 
@@ -96,8 +94,4 @@ fn endpoint(url: &Url) -> Result<Endpoint, String> {
 fn drop_login(url: &mut Url) {
     // These fail only for a URL that can have none.
     let _ = (url.set_username(""), url.set_password(None));
-}
-
-fn too_large() -> String {
-    format!("the page is over {} MiB; download it, and attach a part", MAX_PAGE_BYTES >> 20)
 }

@@ -13,7 +13,7 @@ use tokio::{
 use toolpen_policy::network::{Endpoint, Host};
 
 use self::variables::{Exemption, ProxyUrl};
-use crate::dial::{ConnectionKind, Peer, first_to_answer, resolve};
+use crate::connect::{ConnectionKind, Peer, first_to_answer, resolve};
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 

@@ -12,6 +12,8 @@ pub use self::encoding::{Encoding, HEAD_BYTES, decode_line};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const START_BYTES: usize = 512;
+/// Fewer look like UTF-16 by chance.
+const MIN_START_BYTES: usize = 8;
 const BOM: &str = "\u{feff}";
 
 /// Reads and [`decode`]s a file of settings, which must be regular and at most 1 MiB.
@@ -38,7 +40,8 @@ pub fn decode(bytes: &[u8]) -> String {
 pub fn decode_verbatim(bytes: &[u8]) -> String {
     // What looks binary as a whole may start as UTF-16, such as after a shell has appended to it.
     let start = &bytes[..bytes.len().min(START_BYTES) & !1];
-    let detected = Encoding::detect(bytes).or_else(|| Encoding::detect(start));
+    let detected = Encoding::detect(bytes)
+        .or_else(|| Encoding::detect(start).filter(|_| start.len() >= MIN_START_BYTES));
     let (encoding, bom) = detected.unwrap_or((Encoding::Utf8, 0));
     encoding.decode(&bytes[bom..])
 }

@@ -3,7 +3,7 @@
 use super::{
     Enforcement::{Allowed, Enforced},
     Explanation,
-    request::requests_of,
+    effective::requests_of,
 };
 use toolpen_policy::{
     Guarantee, NetworkMode, Policy,

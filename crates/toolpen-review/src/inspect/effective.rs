@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::request::requests_of;
-use toolpen_policy::{Author, Origin, Policy, Rule, floor::FloorSetting};
+use toolpen_policy::{Author, Origin, Policy, Rule, floor::FloorSetting, network::Credential};
 
 /// A policy with all that it extends. It holds no variable's value.
 #[derive(Debug, Serialize)]
@@ -231,5 +230,15 @@ impl fmt::Display for Effective {
         groups
             .iter()
             .try_for_each(|(heading, rows)| write!(out, "\n\n{heading}\n{}", rows.join("\n")))
+    }
+}
+
+/// The requests that `route` carries, each with its whole URL.
+pub(super) fn requests_of(route: &Credential) -> Vec<String> {
+    let url = route.url();
+    let base = url.trim_end_matches('/');
+    match &route.allow {
+        Some(rules) => rules.iter().map(|it| format!("{} {base}{}", it.method, it.path)).collect(),
+        None => vec![format!("any request below {url}")],
     }
 }

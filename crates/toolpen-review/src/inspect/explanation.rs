@@ -54,9 +54,9 @@ impl fmt::Display for Explanation {
         };
         row("commands", &format!("{strength}: {}", self.commands.detail))?;
         row("on local", &self.local)?;
-        self.without_namespaces
-            .iter()
-            .try_for_each(|it| row("hosts", &format!("with neither namespaces nor the broker, {it}")))?;
+        self.without_namespaces.iter().try_for_each(|it| {
+            row("hosts", &format!("with neither namespaces nor the broker, {it}"))
+        })?;
         self.remedy.iter().try_for_each(|remedy| row("remedy", remedy))
     }
 }

@@ -1,9 +1,6 @@
 //! Whether a credential route carries one request.
 
-use toolpen_policy::{
-    Origin, Policy, PolicyError,
-    network::{Credential, Endpoint},
-};
+use toolpen_policy::{Origin, Policy, PolicyError, network::Endpoint};
 
 use super::{
     Enforcement::{Allowed, Enforced},
@@ -57,14 +54,4 @@ pub(super) fn explain_request(
         local: "not enforced: commands have the host's whole network, and can find the secret",
         without_namespaces: None,
     })
-}
-
-/// The requests that `route` carries, each with its whole URL.
-pub(super) fn requests_of(route: &Credential) -> Vec<String> {
-    let url = route.url();
-    let base = url.trim_end_matches('/');
-    match &route.allow {
-        Some(rules) => rules.iter().map(|it| format!("{} {base}{}", it.method, it.path)).collect(),
-        None => vec![format!("any request below {url}")],
-    }
 }

@@ -171,9 +171,10 @@ impl Broker {
             Node::Private { .. } => {
                 entry.path != top || write != Write::Metadata || entry.is_mirrored
             }
-            Node::Terminals => {
-                write == Write::Content || (entry.path != top && !entry.path.ends_with("ptmx"))
+            Node::Terminals if write == Write::Metadata => {
+                entry.path != top && !entry.path.ends_with("ptmx")
             }
+            Node::Terminals => write == Write::Content,
             Node::Scaffold | Node::Dev | Node::Link(_) => false,
         }
     }

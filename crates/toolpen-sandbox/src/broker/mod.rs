@@ -137,6 +137,8 @@ pub(crate) fn install(
     let links = policy.restrictions().flat_map(|rule| &rule.links).map(|link| &*link.path);
     let held = layout.nodes().map(|(path, _)| path).chain(links);
     let held = held.chain(storage.as_ref().map(|storage| storage.mirror.root_path()));
+    let own_tmp = scratch.join("tmp");
+    let held = held.chain(storage.as_ref().map(|_| &*own_tmp));
     let own_umask = umask(Mode::empty());
     umask(own_umask);
     let broker = Broker {

@@ -118,6 +118,7 @@ impl Request<'_> {
         if entry.file.is_none() {
             Err(self.missing(&entry, Access::Read))
         } else if entry.is_detoured
+            && !entry.is_top_of_mirror
             && (entry.is(FileType::Directory) || entry.is(FileType::RegularFile))
         {
             self.open_existing(entry, flags & (OFlags::DIRECTORY | OFlags::CLOEXEC))
@@ -141,6 +142,9 @@ impl Request<'_> {
         entry.existing()?;
         if flags.contains(OFlags::DIRECTORY) && !entry.is(FileType::Directory) {
             return Err(Errno::NOTDIR);
+        } else if entry.is_top_of_mirror {
+            // Or `rm -r /tmp/*` would go on from the scratch into the workspace.
+            return Err(Errno::ACCESS);
         } else if access == Access::Write && entry.is(FileType::Directory) {
             return Err(Errno::ISDIR);
         } else if access == Access::Write && !is_own_stream {

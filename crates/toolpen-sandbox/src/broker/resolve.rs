@@ -45,6 +45,8 @@ pub(super) struct Entry {
     pub is_detoured: bool,
     pub is_by_descriptor: bool,
     pub ends_in_slash: bool,
+    /// Whether it is the root, reached by the mirror's real path.
+    pub is_top_of_mirror: bool,
 }
 
 impl Entry {
@@ -125,6 +127,7 @@ impl Request<'_> {
         // A final slash asks for the folder behind a link, but not of a call that changes names.
         let follows = (follows && !given.is_empty()) || (ends_in_slash && access == Access::Read);
         let given = PathBuf::from(OsString::from_vec(given));
+        let mut has_entered_mirror = false;
         loop {
             if std::mem::take(&mut walk.may_leap) {
                 self.leap(&mut walk)?;
@@ -132,7 +135,8 @@ impl Request<'_> {
             let mut here = walk.here.take().map_or_else(|| self.broker.root(), Ok)?;
             let Some(name) = walk.pending.pop() else {
                 let is_detoured = walk.is_detoured || here.is_mirrored;
-                return Ok(Entry { given, ends_in_slash, is_detoured, ..here });
+                let is_top_of_mirror = has_entered_mirror && here.path == Path::new("/");
+                return Ok(Entry { given, ends_in_slash, is_detoured, is_top_of_mirror, ..here });
             };
             if !here.is(FileType::Directory) {
                 return Err(Errno::NOTDIR);
@@ -150,7 +154,7 @@ impl Request<'_> {
             walk.is_detoured |= next.is_mirrored && !self.broker.pinned.contains(&next.path);
             let is_last = walk.pending.is_empty();
             if self.broker.mirror().is_some_and(|mirror| next.path == mirror.root_path()) {
-                (walk.is_detoured, walk.may_leap) = (true, true);
+                (has_entered_mirror, walk.is_detoured, walk.may_leap) = (true, true, true);
             } else if next.file.is_none() && !is_last {
                 next.path.extend(walk.pending.iter().rev());
                 (next.path, next.given) = (normalize(&next.path), given);
