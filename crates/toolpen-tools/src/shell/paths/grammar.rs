@@ -1,73 +1,212 @@
-//! Hands tokens to brush-parser, unless they nest so deeply that it would take exponential time.
+//! Parses tokens into as much of bash's structure as decides a command's directory.
 //!
-//! It sees only keywords, names and stand-ins, so it never parses the inside of a word.
+//! It never backtracks, so its time is linear. A word is kept as its index among the tokens.
 
-use std::panic;
+use std::rc::Rc;
 
-use brush_parser::{ParserOptions, SourceSpan, ast};
+use super::lexer::{Token, bare};
 
-use super::lexer::{Piece, Token, bare, is_name};
+const MAX_NESTING: usize = 24;
+/// Where a command could start, each of these ends a list.
+const CLOSERS: [&str; 12] =
+    [")", "}", ";;", ";&", ";;&", "do", "done", "elif", "else", "esac", "fi", "then"];
 
-/// Each level can double the parser's work.
-const MAX_NESTING: usize = 6;
-const MAX_TOKENS: usize = 5000;
-/// Comes before a token's index in a stand-in. No command holds it.
-const MARK: char = '\0';
+pub(super) type Word = usize;
+pub(super) type List = Vec<Chain>;
 
-pub(super) fn parse(tokens: &[Token]) -> Option<ast::Program> {
-    if tokens.len() > MAX_TOKENS || !is_shallow(tokens) {
-        return None;
-    }
-    let span = SourceSpan::default();
-    let convert = |(index, token): (usize, &Token)| match token {
-        Token::Operator(text) => brush_parser::Token::Operator((*text).to_owned(), span.clone()),
-        Token::Word(pieces) => brush_parser::Token::Word(stand_in(index, pieces), span.clone()),
-    };
-    let tokens: Vec<_> = tokens.iter().enumerate().map(convert).collect();
-    panic::catch_unwind(|| brush_parser::parse_tokens(&tokens, &ParserOptions::default()).ok())
-        .ok()?
+/// Pipelines that `&&` and `||` join.
+pub(super) struct Chain {
+    pub pipelines: Vec<Vec<Command>>,
+    pub is_background: bool,
 }
 
-/// The pieces behind a word of the syntax tree. A plain word stands for itself, and has none.
-pub(super) fn pieces<'a>(word: &str, tokens: &'a [Token]) -> Option<&'a [Piece]> {
-    match tokens.get(word.strip_prefix(MARK)?.parse::<usize>().ok()?)? {
-        Token::Word(pieces) => Some(pieces),
-        Token::Operator(_) => None,
-    }
+pub(super) enum Command {
+    Simple(Vec<Item>),
+    /// With its redirections.
+    Compound(Compound, Vec<Item>),
+    Function(Word, Rc<Command>),
 }
 
-fn stand_in(index: usize, pieces: &[Piece]) -> String {
-    // A number could pass for a descriptor, and `coproc` nests without a closer.
-    let is_plain = |text: &&str| {
-        let is_short_name = text.len() <= 64 && is_name(text);
-        matches!(*text, "{" | "}" | "!")
-            || is_short_name && *text != "coproc" && !text.starts_with(|c: char| c.is_ascii_digit())
-    };
-    bare(pieces).filter(is_plain).map_or_else(|| format!("{MARK}{index}"), str::to_owned)
+pub(super) enum Compound {
+    /// A `while` loop too, since it is followed once.
+    Group(List),
+    Subshell(List),
+    For {
+        variable: Word,
+        values: Vec<Word>,
+        body: List,
+    },
+    /// Each branch with its condition.
+    If {
+        first: List,
+        others: Vec<List>,
+    },
+    Case {
+        subject: Word,
+        bodies: Vec<List>,
+    },
 }
 
-/// Errs towards too deep: an opener counts anywhere, a closer only where it surely is one.
-fn is_shallow(tokens: &[Token]) -> bool {
-    let (mut closers, mut starts_command) = (Vec::new(), true);
-    for token in tokens {
-        let text = match token {
-            Token::Operator(text) => text,
-            Token::Word(pieces) => bare(pieces).unwrap_or_default(),
-        };
-        let closes = closers.last() == Some(&text) && (starts_command || text == ")");
-        match text {
-            _ if closes => drop(closers.pop()),
-            "(" => closers.push(")"),
-            "{" => closers.push("}"),
-            "if" => closers.push("fi"),
-            "case" => closers.push("esac"),
-            "for" | "while" | "until" => closers.push("done"),
-            _ => {}
+pub(super) enum Item {
+    Word(Word),
+    Redirection(&'static str, Word),
+    ProcessSubstitution(List),
+}
+
+/// `None` for what is not bash, or nests too deeply.
+pub(super) fn parse(tokens: &[Token]) -> Option<List> {
+    let mut parser = Parser { tokens, at: 0, depth: 0 };
+    parser.list().filter(|_| parser.at == tokens.len())
+}
+
+struct Parser<'a> {
+    tokens: &'a [Token],
+    at: usize,
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn list(&mut self) -> Option<List> {
+        let mut list = Vec::new();
+        loop {
+            self.skip_lines();
+            if self.at == self.tokens.len() || CLOSERS.contains(&self.peek(0)) {
+                return Some(list);
+            }
+            let pipelines = self.joined(["&&", "||"], Self::pipeline)?;
+            list.push(Chain { pipelines, is_background: !self.eat(";") && self.eat("&") });
         }
-        if closers.len() > MAX_NESTING {
-            return false;
-        }
-        starts_command = closes && text != ")" || matches!(text, ";" | ";;" | "&" | "\n");
     }
-    true
+
+    fn list_until(&mut self, closer: &str) -> Option<List> {
+        self.list().filter(|_| self.eat(closer))
+    }
+
+    fn pipeline(&mut self) -> Option<Vec<Command>> {
+        while self.eat("!") || self.eat("time") || self.eat("-p") {}
+        self.joined(["|", "|&"], Self::command)
+    }
+
+    fn joined<T>(&mut self, by: [&str; 2], part: fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut parts = vec![part(self)?];
+        while by.iter().any(|operator| self.eat(operator)) {
+            self.skip_lines();
+            parts.push(part(self)?);
+        }
+        Some(parts)
+    }
+
+    fn nested<T>(&mut self, part: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        self.depth = Some(self.depth + 1).filter(|depth| *depth <= MAX_NESTING)?;
+        part(self).inspect(|_| self.depth -= 1)
+    }
+
+    fn command(&mut self) -> Option<Command> {
+        let opener = self.peek(0);
+        Some(if ["{", "(", "case", "for", "if", "until", "while"].contains(&opener) {
+            self.at += 1;
+            Command::Compound(self.nested(|it| it.compound(opener))?, self.items(false)?)
+        } else if self.eat("function") || (self.peek(1), self.peek(2)) == ("(", ")") {
+            let name = self.word()?;
+            self.at += if (self.peek(0), self.peek(1)) == ("(", ")") { 2 } else { 0 };
+            self.skip_lines();
+            Command::Function(name, self.nested(Self::command)?.into())
+        } else {
+            Command::Simple(self.items(true).filter(|items| !items.is_empty())?)
+        })
+    }
+
+    fn compound(&mut self, opener: &str) -> Option<Compound> {
+        Some(match opener {
+            "{" => Compound::Group(self.list_until("}")?),
+            "(" => Compound::Subshell(self.list_until(")")?),
+            "case" => self.case()?,
+            "for" => {
+                let variable = self.word()?;
+                self.skip_lines();
+                let has_values = self.eat("in");
+                let values = std::iter::from_fn(|| has_values.then(|| self.word())?).collect();
+                self.eat(";");
+                Compound::For { variable, values, body: self.two_lists("do", "done")? }
+            }
+            "if" => {
+                let (first, mut others) = (self.two_lists("then", "")?, Vec::new());
+                while self.eat("elif") {
+                    others.push(self.two_lists("then", "")?);
+                }
+                if self.eat("else") {
+                    others.push(self.list()?);
+                }
+                self.eat("fi").then_some(Compound::If { first, others })?
+            }
+            _ => Compound::Group(self.two_lists("do", "done")?),
+        })
+    }
+
+    /// A condition and a body, as one list. An empty `closer` is left to the caller.
+    fn two_lists(&mut self, between: &str, closer: &str) -> Option<List> {
+        let mut list = self.list_until(between)?;
+        list.extend(self.list()?);
+        (closer.is_empty() || self.eat(closer)).then_some(list)
+    }
+
+    fn case(&mut self) -> Option<Compound> {
+        let (subject, mut bodies) = (self.word()?, Vec::new());
+        self.skip_lines();
+        self.eat("in").then_some(())?;
+        loop {
+            self.skip_lines();
+            if self.eat("esac") {
+                return Some(Compound::Case { subject, bodies });
+            }
+            self.eat("(");
+            while self.word().is_some() && self.eat("|") {}
+            bodies.push(self.eat(")").then(|| self.list())??);
+            let _ = self.eat(";;") || self.eat(";&") || self.eat(";;&");
+        }
+    }
+
+    fn items(&mut self, takes_words: bool) -> Option<Vec<Item>> {
+        let mut items = Vec::new();
+        loop {
+            match self.tokens.get(self.at) {
+                Some(Token::Word(_)) if takes_words => items.push(Item::Word(self.word()?)),
+                Some(&Token::Operator(operator)) if operator.contains(['<', '>']) => {
+                    self.at += 1;
+                    if self.eat("(") {
+                        items
+                            .push(Item::ProcessSubstitution(self.nested(|it| it.list_until(")"))?));
+                    } else if self.peek(1) != "(" || !matches!(self.peek(0), "<" | ">") {
+                        items.push(Item::Redirection(operator, self.word()?));
+                    }
+                }
+                _ => return Some(items),
+            }
+        }
+    }
+
+    fn word(&mut self) -> Option<Word> {
+        let word = matches!(self.tokens.get(self.at)?, Token::Word(_)).then_some(self.at)?;
+        self.at += 1;
+        Some(word)
+    }
+
+    /// The text of an operator or a bare word, and otherwise nothing.
+    fn peek(&self, ahead: usize) -> &'a str {
+        match self.tokens.get(self.at + ahead) {
+            Some(Token::Operator(text)) => text,
+            Some(Token::Word(pieces)) => bare(pieces).unwrap_or_default(),
+            None => "",
+        }
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        let is_next = self.peek(0) == text;
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    fn skip_lines(&mut self) {
+        while self.eat("\n") {}
+    }
 }

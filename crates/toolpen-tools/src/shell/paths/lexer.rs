@@ -1,7 +1,7 @@
 //! Splits shell text into operators and words, in one pass, without comments and here-documents.
 //!
-//! brush-parser supplies the grammar, but its own tokenizer and word parser recurse and backtrack
-//! without bound, and give nothing for broken text. This one accepts anything.
+//! It accepts anything. brush-parser was tried: it backtracks without bound, gives nothing for
+//! broken text, and brings 38 crates.
 
 use std::{mem, rc::Rc};
 

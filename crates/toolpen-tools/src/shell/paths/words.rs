@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::{
-    MAX_PATH_BYTES, Walker, grammar,
+    MAX_PATH_BYTES, Walker,
     lexer::{Piece, Token, bare, is_name},
     patterns::{UNKNOWN, alternatives, escape, unescape},
 };
@@ -13,14 +13,6 @@ const MAX_VARIABLES: usize = 256;
 const MAX_WORD_BYTES: usize = 64 * 1024;
 
 impl Walker<'_> {
-    /// `word` is from the syntax tree of `tokens`.
-    pub(super) fn expand(&mut self, word: &str, tokens: &[Token]) -> Vec<String> {
-        match grammar::pieces(word, tokens) {
-            Some(pieces) => self.expand_pieces(pieces),
-            None => self.spend(1).then(|| word.to_owned()).into_iter().collect(),
-        }
-    }
-
     pub(super) fn expand_pieces(&mut self, pieces: &[Piece]) -> Vec<String> {
         let assigns = matches!(pieces, [Piece::Bare(text), ..]
             if text.split_once('=').is_some_and(|(name, _)| is_name(name)));
