@@ -227,7 +227,7 @@ for ip in ("127.0.0.1", "127.0.0.2", "0.0.0.0", "::ffff:127.0.0.1"):
 def test_a_unix_socket_of_the_sessions_is_its_own(host):
     name = f"\0{uuid.uuid4()}"
     code = f"""
-for address in ("s", "/tmp/{name[1:]}", {name!r}):
+for address in ("s", "/tmp/{name[1:]}", {name.encode()}):
     server = socket.socket(socket.AF_UNIX); server.bind(address); server.listen()
     socket.socket(socket.AF_UNIX).connect(address); print(server.getsockname() == address)
 """

@@ -161,7 +161,7 @@ def test_no_descriptor_is_inherited(host, mechanism):
 
 
 @pytest.mark.parametrize("command", ["unshare --user true", "prlimit --pid $$ --nofile=100"])
-def test_seccomp_refuses_the_ways_around(host, mechanism, command):
+def test_seccomp_refuses_the_ways_around(host, command):
     assert "not permitted" in host.sh(f"{command}; true").stderr
     assert host.sh(f"{command} && true", "--backend", "local").returncode == 0
 
@@ -200,9 +200,12 @@ def test_tmp_home_and_shared_memory_are_private(host, mechanism):
     paths = f"/tmp/{name} ~/{name} /dev/shm/{name}"
     assert pen.terminal(f"touch {paths}")["exit_code"] == 0
     assert pen.terminal(f"ls {paths}")["exit_code"] == 0
-    assert not any(os.path.exists(f"{place}/{name}") for place in ["/tmp", host.home, "/dev/shm"])
     assert pen.call("read_file", path=f"/tmp/{name}")["total_lines"] == 0
     assert pen.call("write_file", path="~/notes", content="x")["denied"]["access"] == "write"
+    if mechanism == "broker":
+        # There the entries are in the host's folders, until the session ends.
+        pen.close()
+    assert not any(os.path.exists(f"{place}/{name}") for place in ["/tmp", host.home, "/dev/shm"])
 
 
 def test_toolchains_are_readable_and_their_credentials_are_not(host, mechanism):

@@ -8,33 +8,38 @@ from harness import write
 from routes import SECRET
 
 pytestmark = pytest.mark.heavy
+BIG_TREE = f"""
+import os
+for n in range(201_000):
+    os.makedirs(folder := f"big/{{n // 500}}/{{n}}")
+    if n % 5_000 == 0:
+        open(f"{{folder}}/.env", "w").write("{SECRET}")
+os.system("git init -q big/401/repo")
+"""
 
 
-def mount_workspace(host, daemon, fill="true"):
-    """From now on toolpen runs where that FUSE daemon serves the workspace. Both end together."""
-    script = f"""{daemon} {host.workspace} </dev/null >/dev/null &
-        until mountpoint -q {host.workspace}; do kill -0 $!; sleep 0.01; done
-        cd {host.workspace}; ({fill}) </dev/null >/dev/null; exec "$@" """
+def mount_workspace(host, mount, fill="true"):
+    """From now on each toolpen has the workspace freshly mounted so. Both end together."""
+    script = f"""{mount} {host.workspace} </dev/null >/dev/null &
+        for _ in $(seq 3000); do mountpoint -q {host.workspace} && break; sleep 0.01; done
+        mountpoint -q {host.workspace}; cd {host.workspace}
+        ({fill}) </dev/null >/dev/null; exec "$@" """
     alone = ["unshare", "-Urmpf", "--kill-child", "--mount-proc", "sh", "-ec", script, "sh"]
     host.launcher[:0] = alone
 
 
 def test_a_tree_past_the_scans_limit_keeps_its_secrets_and_hooks(host):
-    for number in range(201_000):
-        os.makedirs(host.workspace / f"big/{number // 500}/{number}")
-    secrets = [host.write(f"big/{n // 500}/{n}/.env", SECRET) for n in range(0, 201_000, 5_000)]
-    host.commit_all(cwd=host.write("big/401/repo/a").parent)
+    mount_workspace(host, "mount -t tmpfs -o nr_inodes=300k none", f"python3 -c '{BIG_TREE}'")
+    secrets = [f"big/{n // 500}/{n}/.env" for n in range(0, 201_000, 5_000)]
     pen = host.session()
-    read = pen.terminal(f"cat {' '.join(map(str, secrets))}")["output"]
+    read = pen.terminal(f"cat {' '.join(secrets)}")["output"]
     assert read.count("#") == len(secrets) and SECRET not in read
     for name in ("hooks/pre-commit", "config"):
         assert pen.terminal(f"echo x >> big/401/repo/.git/{name}")["exit_code"] == 1
     assert pen.terminal("echo x >> big/401/repo/a")["exit_code"] == 0
     # With no broker to take over, a user's own rule stops every command.
-    host.become("no-listener")
-    assert "lacks secret-masks" in host.sh("true").stderr
-    run = host.sh("touch mark", *host.policy("[filesystem]\ndeny = ['**/*.db']"))
-    assert run.returncode == 125 and not (host.workspace / "mark").exists()
+    run = host.become("no-listener").sh("echo ran", *host.policy("[filesystem]\ndeny = ['*.db']"))
+    assert (run.returncode, run.stdout) == (125, "") and "lacks secret-masks" in run.stderr
 
 
 def test_another_letter_case_opens_nothing_where_the_filesystem_folds_it(host, mechanism):

@@ -92,6 +92,10 @@ pub fn launch(
 ) -> Result<Inside, SetupError> {
     let Spec { policy, foreground, .. } = spec;
     let has_mounts = spec.mechanism() == Some(Mechanism::Mounts);
+    let foreign = ForeignFolder::at(policy.workspace()).filter(|_| spec.confined);
+    if let Some(closed) = foreign.as_ref().filter(|it| !it.can_be_entered) {
+        return Err(Step::Privileges.refused(closed.cause(), closed.remedy()));
+    }
     let (to_worker, to_keeper) = prepare_process(foreground).during(Step::Processes)?;
     let sandbox = spec.confined.then(|| Sandbox::prepare(spec)).transpose()?;
     let brokered = sandbox.as_ref().filter(|_| spec.mechanism() == Some(Mechanism::Broker));
@@ -118,6 +122,7 @@ pub fn launch(
         limits::apply(policy.limits(), mechanism)?;
     }
     let mut findings = spec.findings.clone();
+    findings.foreign_workspace = foreign.as_ref().map(ForeignFolder::warning);
     let layout = sandbox.map(|sandbox| sandbox.enter(&mut findings)).transpose()?;
     let missing = if spec.confined { findings.check(policy, foreground)? } else { Vec::new() };
     let scratch = make_scratch(has_mounts).during(Step::Processes)?;
@@ -157,10 +162,6 @@ struct Sandbox {
 impl Sandbox {
     fn prepare(spec: Spec) -> Result<Self, SetupError> {
         let Spec { policy, state, foreground, findings, .. } = spec;
-        if let Some(closed) = ForeignFolder::at(policy.workspace()).filter(|it| !it.can_be_entered)
-        {
-            return Err(Step::Privileges.refused(closed.cause(), closed.remedy()));
-        }
         let terminal = foreground.then(own_terminal).flatten();
         if findings.mechanism() == Mechanism::Broker {
             return Ok(Self { layout: Layout::plan(policy, state, terminal)?, mounts: None });

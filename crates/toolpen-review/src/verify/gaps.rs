@@ -13,6 +13,9 @@ use toolpen_policy::{
     reveal::Shown, skipped::is_skipped,
 };
 
+/// Under the broker, commands list these and make their own entries there.
+const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+
 /// How the sandbox under test was confined.
 pub struct Confinement {
     /// Whether it has mounts of its own.
@@ -52,6 +55,9 @@ impl<'a> Gaps<'a> {
             Reason::Granted(grant) => self.refused(access, path, host, grant),
             Reason::Restricted(rule) if self.is_granted(access, path) => {
                 self.let_through(access, path, rule)
+            }
+            _ if self.confinement.has_broker && TEMPORARY.iter().any(|it| path == *it) => {
+                self.lacks(Guarantee::PrivateRoot)
             }
             // Landlock cannot let a folder be listed without those inside it.
             _ if is_listing && self.is_granted(access, path) => self.lacks(Guarantee::PrivateRoot),

@@ -20,6 +20,9 @@ const NANOSECONDS: i64 = 1_000_000_000;
 
 impl Request<'_> {
     pub(super) fn change(&self, path: PathArgument, change: Change) -> Result<Answer> {
+        if matches!(change, Change::Length(length) if length.cast_signed() < 0) {
+            return Err(Errno::INVAL);
+        }
         let mut entry = self.resolve(path, Access::Write)?;
         if entry.file.is_none() {
             return Err(self.missing(&entry, Access::Write));

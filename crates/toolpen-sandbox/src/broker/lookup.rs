@@ -75,6 +75,11 @@ impl Request<'_> {
         } else if is_closed && mode != 0 {
             return Err(self.refuse(entry, Access::Read, Errno::ACCESS));
         }
+        // Landlock has no say in `access`, and it alone closes root's files in `/etc`.
+        let is_private = file.kind() == FileType::RegularFile && file.status.stx_mode & 0o004 == 0;
+        if rights.contains(Rights::READ_OK) && is_private {
+            file.open(OFlags::RDONLY)?;
+        }
         let (folder, name) = file.address()?;
         accessat(folder, name, rights, AtFlags::empty()).map(|()| DONE)
     }

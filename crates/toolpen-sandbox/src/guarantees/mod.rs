@@ -31,6 +31,8 @@ pub struct Findings {
     pub(crate) no_broker: Option<SetupError>,
     /// Why there is no fresh `/proc`.
     pub(crate) no_proc: Option<SetupError>,
+    /// Why root cannot write to the workspace. Only a process outside the sandbox sees its owner.
+    pub(crate) foreign_workspace: Option<String>,
     /// Where a session's servers listen under the broker.
     pub session_address: SessionAddress,
 }
@@ -55,7 +57,14 @@ impl Findings {
         };
         let landlock = sys::landlock_version().unwrap_or(0).min(cap);
         let session_address = SessionAddress::random().map_err(|error| error.to_string())?;
-        Ok(Self { landlock, no_namespaces: None, no_broker: None, no_proc: None, session_address })
+        Ok(Self {
+            landlock,
+            no_namespaces: None,
+            no_broker: None,
+            no_proc: None,
+            foreign_workspace: None,
+            session_address,
+        })
     }
 
     /// Takes note of a failed launch, and tells whether a fresh one can do without that step.
@@ -132,10 +141,10 @@ impl Findings {
     pub fn warnings(&self, policy: &Policy, foreground: bool) -> Vec<String> {
         let gaps: Vec<_> = self.gaps(policy, foreground).collect();
         let mut warnings = gap::warnings(&gaps, self.mechanism());
-        if let Some(folder) = ForeignFolder::at(policy.workspace())
+        if let Some(warning) = &self.foreign_workspace
             && policy.check(Access::Write, Target::folder(policy.workspace())).is_ok()
         {
-            warnings.push(folder.warning());
+            warnings.push(warning.clone());
         }
         if self.mechanism() == Mechanism::Landlock {
             warnings.extend(gap::own_files_exposed(policy));
