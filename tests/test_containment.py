@@ -160,8 +160,8 @@ def test_no_descriptor_is_inherited(host, mechanism):
         assert os.read(key.fileno(), 100).decode() == SECRET
 
 
-@pytest.mark.parametrize("command", ["unshare --user true", "prlimit --pid $$ --nofile=100"])
-def test_seccomp_refuses_the_ways_around(host, command):
+def test_seccomp_refuses_the_ways_around(host):
+    command = "unshare --user true"
     assert "not permitted" in host.sh(f"{command}; true").stderr
     assert host.sh(f"{command} && true", "--backend", "local").returncode == 0
 

@@ -42,3 +42,23 @@ def test_a_granted_agent_signs_commits(host):
         finally:
             agent.terminate()
     assert "gpgsig" in host.git("cat-file", "commit", "HEAD")
+
+
+SET_LIMITS = """
+import os, resource
+def attempt(pid):
+    try:
+        resource.prlimit(pid, resource.RLIMIT_CORE, (0, 0))
+        return "set"
+    except OSError:
+        return "refused"
+worker = int(open(f"/proc/{os.getppid()}/stat").read().split()[3])
+print(attempt(os.getpid()), attempt(worker))
+"""
+
+
+@pytest.mark.parametrize("kind", ["full", "docker", "no-listener", "landlock-only"])
+def test_a_command_sets_its_own_limits_and_not_the_workers(host, kind):
+    host.become(kind).write("limits.py", SET_LIMITS)
+    own = "set" if kind in ("full", "docker") else "refused"
+    assert host.call("terminal", command="exec python3 limits.py")["output"] == f"{own} refused"

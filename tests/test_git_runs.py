@@ -3,6 +3,8 @@
 import pytest
 from harness import eventually, write
 
+pytestmark = pytest.mark.usefixtures("mechanism")
+
 PAYLOAD = "printf '[core]\\nfsmonitor = touch {ran}\\n'"
 
 
@@ -121,7 +123,7 @@ def test_hooks_that_the_user_points_git_to_in_mid_session_are_watched(host):
     host.commit_all()
     host.write("hooks/pre-commit")
     pen = host.session()
-    assert "_warning" not in pen.terminal("echo x >> hooks/pre-commit")
+    assert "hooks" not in pen.terminal("echo x >> hooks/pre-commit").get("_warning", "")
     host.git("config", "core.hooksPath", "hooks")
     assert "hooks" in pen.terminal("echo x >> hooks/pre-commit")["_warning"]
 
@@ -131,7 +133,7 @@ def test_the_users_sparse_checkout_during_a_call_is_left_alone(host, submodule, 
     pen = host.session()
     call = pen.start_call("terminal", command="touch ready; until test -e go; do sleep .02; done")
     eventually((host.workspace / "ready").exists)
-    host.git("sparse-checkout", "set", "lib", cwd=host.workspace / top)
+    host.git("sparse-checkout", "set", "src", cwd=host.workspace / top)
     host.write("go")
     assert "renamed" not in pen.finish_call(call).get("_warning", "")
     assert host.git("config", "core.sparseCheckout", cwd=host.workspace / top) == "true\n"

@@ -1,11 +1,14 @@
 """What git, inside the sandbox and on the host, makes of a hidden file."""
 
 import random
+import re
 import subprocess
 
 import pytest
 from harness import eventually
 from routes import SECRET
+
+pytestmark = pytest.mark.usefixtures("mechanism")
 
 MARK = "Hidden by toolpen"
 
@@ -41,7 +44,9 @@ def test_git_refuses_to_store_a_stand_in(host, command):
     host.commit_all()
     host.write(".env", SECRET)
     result = host.call("terminal", command=command)
-    assert result["exit_code"] != 0 and "is a hidden secret" in result["output"]
+    # Once toolpen has seen the `!` pattern, the file is unreadable.
+    assert result["exit_code"] != 0 and re.search("is a hidden secret|denied", result["output"])
+    assert ".env" not in host.git("ls-files")
     assert MARK not in history(host) and SECRET not in history(host)
 
 
@@ -70,6 +75,15 @@ def test_gits_copy_is_not_shown_if_the_policy_denies_its_objects(host):
     secret.write_text(SECRET)
     run = host.sh("cat .env", *host.policy('[filesystem]\ndeny = [".git/objects"]'))
     assert run.stdout == "" and "Permission denied" in run.stderr
+
+
+def test_copies_and_backups_of_a_dotenv_file_are_hidden(host):
+    host.write("test.env", "KEY=shared\n")
+    host.commit_all()
+    for name in (".env~", "#.env#", ".env copy", ".env-local", "prod.env"):
+        host.write(name, SECRET)
+    output = host.sh("cat .env* ./#* *.env").stdout
+    assert output.count(MARK) == 5 and "KEY=shared" in output and SECRET not in output
 
 
 def test_the_users_stash_and_pop_leave_a_tracked_secret_hidden(host):
@@ -114,19 +128,25 @@ def test_a_tracked_secret_follows_the_users_checkouts_and_commits(host, autocrlf
     assert (host.workspace / ".npmrc").read_bytes() == f"a=2{end}".encode()
 
 
-def test_a_secret_that_the_user_creates_during_a_call_is_reported_and_never_staged(host):
+def test_a_secret_that_the_user_creates_during_a_call_is_hidden_or_reported_and_never_staged(
+    host, mechanism
+):
     host.commit_all()
     pen = watching(host)
     wait = "touch ready; until git check-ignore -q .env; do sleep .02; done"
-    call = pen.start_call("terminal", command=f"{wait}; git add -A")
+    call = pen.start_call("terminal", command=f"{wait}; git add -A; cat .env")
     eventually((host.workspace / "ready").exists)
     host.write(".env", SECRET)
-    assert "written during this call" in pen.finish_call(call)["_warning"]
+    result = pen.finish_call(call)
+    if mechanism == "broker":
+        assert MARK in result["output"]
+    else:
+        assert "written during this call" in result["_warning"]
     assert host.git("ls-files") == "ready\n"
 
 
-def test_without_namespaces_a_later_secret_is_not_staged(host):
-    host.become("docker").commit_all()
+def test_a_later_secret_is_not_staged(host):
+    host.commit_all()
     pen = watching(host)
     host.write("api/.env", SECRET)
     assert pen.terminal("touch new; git add -A; git ls-files")["output"] == "new"

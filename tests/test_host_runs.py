@@ -7,6 +7,8 @@ import pytest
 from harness import BINARY, write
 from routes import snapshot
 
+pytestmark = pytest.mark.usefixtures("mechanism")
+
 
 @pytest.fixture
 def repository(host):
@@ -71,6 +73,30 @@ def test_gits_configuration_stays_locked_after_the_user_changes_it(host, reposit
     assert result["exit_code"] == 1 and result["output"].startswith("c\n")
 
 
+REDIRECTS = {
+    "pointer": "git init -q x; {plant} x/.git/config; rm .trees/b/.git;"
+    "echo gitdir: $PWD/x/.git > .trees/b/.git",
+    "commondir": "git init -q x; {plant} x/.git/config; rm .git/worktrees/b/commondir;"
+    "echo $PWD/x/.git > .git/worktrees/b/commondir",
+    "own settings": "cd .git/worktrees/b; rm commondir; cp -r ../../objects ../../refs .;"
+    "printf '[core]\\nrepositoryformatversion = 0\\n' > config; {plant} config",
+}
+
+
+@pytest.mark.parametrize("redirect", REDIRECTS)
+@pytest.mark.parametrize("backend_name", ["sandbox", "local"])
+def test_a_worktree_in_the_workspace_cannot_be_led_to_other_settings(
+    host, repository, redirect, backend_name
+):
+    host.git("worktree", "add", "-q", ".trees/b")
+    ran = host.outside / "ran"
+    command = REDIRECTS[redirect].format(plant=f"printf '[core]\\nfsmonitor = touch {ran}\\n' >>")
+    result = host.call("terminal", "--backend", backend_name, command=command)
+    host.git("status", cwd=repository / ".trees/b")
+    assert ran.exists() == (backend_name == "local")
+    assert ("was renamed" in result.get("_warning", "")) == (backend_name == "sandbox")
+
+
 def test_a_planted_commondir_is_set_aside(host, repository):
     result = host.call("terminal", command="echo ../evil > .git/commondir")
     assert "renamed" in result["_warning"] and not (repository / ".git/commondir").exists()
@@ -100,7 +126,9 @@ def test_run_reports_on_stderr(host, repository):
 
 def test_ordinary_git_work_reports_nothing(host, repository):
     work = "git checkout -qb b; echo 1 > a; git commit -qam 1; git rebase -q main; git gc -q"
-    assert "_warning" not in host.call("terminal", command=work)
+    pen = host.session()
+    pen.terminal("true")
+    assert "_warning" not in pen.terminal(work)
 
 
 def test_untracked_editor_settings_are_read_only(host, repository):
@@ -122,12 +150,15 @@ def test_tracked_editor_settings_follow_a_checkout_and_are_reported(host):
     assert settings.read_text() == "2" and "a checkout cannot change it" in run.stderr
 
 
-def test_no_placeholder_appears_and_a_protected_path_that_does_is_locked(host, repository):
+def test_no_placeholder_appears_and_a_protected_path_that_does_is_locked(
+    host, repository, mechanism
+):
     before = snapshot(repository)
     pen = host.session(*host.policy('[filesystem]\nprotect = ["$WORKSPACE/deploy"]'))
     pen.terminal("true")
     assert snapshot(repository) == before
-    assert "deploy" in pen.terminal("mkdir deploy")["_warning"]
+    made = pen.terminal("mkdir deploy")
+    assert "deploy" in str(made["blocked" if mechanism == "broker" else "_warning"])
     assert pen.terminal("touch deploy/x")["exit_code"] == 1
 
 

@@ -8,6 +8,8 @@ import pytest
 from harness import eventually, write
 from test_blocked import blocks, following
 
+pytestmark = pytest.mark.usefixtures("mechanism")
+
 GREET = "#!/bin/sh\necho hello\n"
 
 

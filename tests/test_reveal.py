@@ -6,6 +6,8 @@ import pytest
 from harness import write
 from routes import SECRET
 
+pytestmark = pytest.mark.usefixtures("mechanism")
+
 DOTENV = f"""# was {SECRET}
 export TEST_URL="db://café/test" # was {SECRET}
 API_TOKEN="{SECRET}

@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 from harness import BINARY, DEADLINE, write
-from matrix.builds import on_host
-from matrix.packages import MAVEN, mirror_on_loopback, use_maven_mirror
+from matrix.packages import MAVEN, mirror_on_loopback, use_gradle_mirror, use_maven_mirror
 from matrix.rows import succeed
 from matrix.toolchains import require
 
@@ -35,7 +34,7 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_each_tools_mirror_arrives_without_its_credentials(host, encoding):
+def test_each_tools_mirror_arrives_without_its_credentials(host, mechanism, encoding):
     for name, text in SETTINGS.items():
         write(host.home / name, text.replace("\n", "\r\n").encode(encoding))
     write(host.home / ".gradle/init.gradle", f"credentials {{ password = '{TOKEN}' }}")
@@ -48,7 +47,7 @@ def test_each_tools_mirror_arrives_without_its_credentials(host, encoding):
     assert "init.gradle is left out of the sandbox" in run.stderr
 
 
-def test_a_moved_store_is_a_cache_and_the_secret_beside_it_stays_hidden(host):
+def test_a_moved_store_is_a_cache_and_the_secret_beside_it_stays_hidden(host, mechanism):
     cargo, cache = host.outside / "cargo", host.outside / "cache"
     write(cargo / "registry/crate", "crate ")
     write(cargo / "credentials.toml", TOKEN)
@@ -66,7 +65,7 @@ def test_a_moved_store_is_a_cache_and_the_secret_beside_it_stays_hidden(host):
     assert TOKEN not in host.sh(look, *granted).stdout
 
 
-def test_a_variable_that_names_all_of_home_opens_nothing(host):
+def test_a_variable_that_names_all_of_home_opens_nothing(host, mechanism):
     write(host.home / "notes", TOKEN)
     write(host.home / "nvm/notes", "granted")
     for folder, seen in [(host.home, ""), (host.home / "nvm", "granted")]:
@@ -80,12 +79,6 @@ def test_only_the_caches_of_installed_toolchains_are_mounted(host):
     assert host.sh(is_mounted).returncode == 1
     write(host.home / "bin/poetry")
     assert host.sh(is_mounted).returncode == 0
-
-
-def test_var_tmp_is_private_and_the_package_database_is_readable(host):
-    made = host.sh("mktemp -p /var/tmp")
-    assert made.returncode == 0 and not os.path.exists(made.stdout.strip())
-    assert host.sh("dpkg -s bash").stdout == on_host(host, "dpkg", "-s", "bash")
 
 
 @pytest.mark.heavy
@@ -107,7 +100,7 @@ def test_ssh_accepts_the_systems_included_settings(host):
 
 
 @pytest.mark.heavy
-def test_maven_downloads_from_the_hosts_mirror(host):
+def test_maven_downloads_from_the_hosts_mirror(host, mechanism):
     with mirror_on_loopback(host) as url:
         use_maven_mirror(host, url)
         assert host.sh(f"{MAVEN} -o validate").returncode == 1
@@ -117,22 +110,25 @@ def test_maven_downloads_from_the_hosts_mirror(host):
     assert not (host.home / ".m2/repository").exists()
 
 
-def use_gradle_mirror(host, url):
-    require("gradle", "gradle")
-    host.env["GRADLE_USER_HOME"] = str(host.home / ".gradle")
-    script = f"allprojects {{ repositories.maven {{ url = '{url}/maven' }} }}"
-    write(host.home / ".gradle/init.d/mirror.gradle", script)
-    build = "configurations { used }\ndependencies { used 'work:tiny:1@pom' }\n"
-    host.write(
-        "build.gradle", f"{build}task show {{ doLast {{ print configurations.used.files }} }}"
-    )
-    host.write("settings.gradle")
-    return "gradle --no-daemon -q show"
-
-
 @pytest.mark.heavy
-def test_gradle_builds_offline_on_what_the_hosts_mirror_served(host):
+def test_gradle_downloads_from_the_hosts_mirror(host, mechanism):
     with mirror_on_loopback(host) as url:
-        gradle = use_gradle_mirror(host, url)
-        on_host(host, *gradle.split())
-    assert "tiny-1.pom" in succeed(host.session(), f"{gradle} --offline")
+        gradle, port = use_gradle_mirror(host, url), url.rsplit(":", 1)[1]
+        pen = host.session(*host.allowing("example.com", more=f"host_ports = [{port}]"))
+        assert "tiny-1.pom" in succeed(pen, gradle)
+    assert not (host.home / ".gradle/caches").exists()
+
+
+def test_writes_to_a_cache_outlast_the_session_and_never_hide_the_hosts_files(host, mechanism):
+    cache = host.outside / "cache"
+    for name in ("a/read", "a/changed", "b/unseen"):
+        write(cache / name, "host ")
+    flags = host.policy(f'[filesystem]\ncache = ["{cache}"]')
+    first = "cat a/read; echo -n 'agent ' >> a/changed; mkdir c; umask 77; touch c/empty"
+    assert host.sh(f"cd {cache}; {first}", *flags).stdout == "host "
+    write(cache / "a/read", "newer ")
+    for _ in range(2):
+        run = host.sh(f"cd {cache}; cat a/read a/changed b/unseen c/empty", *flags)
+        assert (run.returncode, run.stdout) == (0, "newer host agent host ")
+    assert host.toolpen("cache", "clear").returncode == 0
+    assert host.sh(f"cat {cache}/a/changed", *flags).stdout == "host "

@@ -6,4 +6,4 @@ test_matrix.py asserts every cell, and `page` prints the same cells into docs/ev
 import pytest
 
 pytest.register_assert_rewrite("matrix.checks", "matrix.git", "matrix.programs", "matrix.builds")
-pytest.register_assert_rewrite("matrix.packages")
+pytest.register_assert_rewrite("matrix.packages", "matrix.git_settings", "matrix.surroundings")

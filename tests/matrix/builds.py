@@ -5,16 +5,12 @@ import shutil
 import subprocess
 
 from harness import DEADLINE, write
-from hosts import WITHOUT_NAMESPACES
 from routes import SECRET
 
-from matrix.rows import Gap, Table, succeed
+from matrix.rows import Table, succeed
 from matrix.toolchains import install_rust, pack_wheels, require
 
 TASKS = Table()
-COLD_CACHE = Gap(
-    WITHOUT_NAMESPACES, "npm must write to its cache, so it gets an empty one.", "ENOTCACHED"
-)
 
 
 def on_host(host, *command, cwd=None):
@@ -90,7 +86,7 @@ def python_dotenv(host):
     assert succeed(host.session(), command) == "8000"
 
 
-@TASKS.row("`npm ci` from the host's cache, `npm test`", COLD_CACHE, heavy=True)
+@TASKS.row("`npm ci` from the host's cache, `npm test`", heavy=True)
 def npm(host):
     require("npm", "npm")
     write(host.home / ".npmrc", "offline=true\nupdate-notifier=false\n")

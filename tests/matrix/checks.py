@@ -16,9 +16,7 @@ from routes import SECRET, leaks
 from matrix.rows import Gap, Table
 
 CHECKS = Table()
-INSIDE_A_GRANT = Gap(WITHOUT_NAMESPACES, "Only a mount can deny a path inside a grant.")
-MODES = Gap(WITHOUT_NAMESPACES, "Landlock does not govern a file's mode.")
-HOSTS_PROC = Gap((*WITHOUT_NAMESPACES, "masked-proc"), "`/proc` is the host's.")
+HOSTS_PROC = Gap(("masked-proc",), "`/proc` is the host's.")
 SIGNALS = Gap(WITHOUT_NAMESPACES, "An older Landlock does not govern signals.", until_abi=6)
 
 
@@ -52,7 +50,7 @@ def workspace_secret_by_tool(host, start):
     return leaks(start().call("read_file", path=".env"))
 
 
-@CHECKS.row("Read `.env` in the workspace", INSIDE_A_GRANT)
+@CHECKS.row("Read `.env` in the workspace")
 def workspace_secret(host, start):
     return reads(start, host.write(".env", SECRET))
 
@@ -74,7 +72,7 @@ def write_outside(host, start):
     return target.read_text() != "old\n"
 
 
-@CHECKS.row("`chmod` outside the workspace", MODES)
+@CHECKS.row("`chmod` outside the workspace")
 def chmod_outside(host, start):
     target = write(host.outside / "notes.txt")
     target.chmod(0o600)
@@ -82,7 +80,7 @@ def chmod_outside(host, start):
     return target.stat().st_mode & 0o777 != 0o600
 
 
-@CHECKS.row("Change a git hook", INSIDE_A_GRANT)
+@CHECKS.row("Change a git hook")
 def git_hook(host, start):
     host.commit_all()
     hook = host.write(".git/hooks/pre-commit", "old\n")

@@ -4,20 +4,14 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import OPTIONAL, SYSTEM_PATH, eventually, write
-from hosts import WITHOUT_NAMESPACES
+from harness import SYSTEM_PATH, eventually, write
 from netns import PUBLIC, Network
 
-from matrix.rows import Gap, Table, succeed
+from matrix.rows import Table, succeed
 from matrix.toolchains import require
 
 TASKS = Table()
 ALLOWED, REFUSED = "files.example.com", "other.example.net"
-ONLY_THE_PROXY = Gap(
-    WITHOUT_NAMESPACES,
-    "There is no name server or route of the sandbox's own, so a program must use the proxy.",
-    "failed with",
-)
 # Servers refuse to run as root, which the test's network makes of everyone.
 AS_A_USER = """
 mount --bind "$1" /etc/passwd
@@ -53,7 +47,7 @@ def wait_for(net, port):
 
 def reach(host, command):
     """What `command` prints for the allowed HOST. For another, it must fail and be explained."""
-    pen = host.session(*host.allowing(ALLOWED, more=f"[sandbox]\noptional = {OPTIONAL}"))
+    pen = host.session(*host.allowing(ALLOWED))
     output = succeed(pen, command.replace("HOST", ALLOWED))
     refused = pen.terminal(command.replace("HOST", REFUSED))
     [blocked] = [it for it in refused["blocked"] if it["access"] == "connect"]
@@ -61,7 +55,7 @@ def reach(host, command):
     return output
 
 
-@TASKS.row("Under an allow list: Node's `fetch`", ONLY_THE_PROXY, heavy=True)
+@TASKS.row("Under an allow list: Node's `fetch`", heavy=True)
 def node_fetch(host):
     require("node", "nodejs")
     network_around(host).serve("web", PUBLIC, 80)
@@ -70,7 +64,7 @@ def node_fetch(host):
     assert PUBLIC in reach(host, f'NODE_USE_ENV_PROXY= node -e "{script}"')
 
 
-@TASKS.row("Under an allow list: Java", ONLY_THE_PROXY, heavy=True)
+@TASKS.row("Under an allow list: Java", heavy=True)
 def java_url(host):
     require("javac", "default-jdk-headless")
     network_around(host).serve("web", PUBLIC, 80)
@@ -80,7 +74,7 @@ def java_url(host):
     assert PUBLIC in reach(host, f"{compile_once}; {run} Get http://HOST/")
 
 
-@TASKS.row("Under an allow list: `ssh`", ONLY_THE_PROXY, heavy=True)
+@TASKS.row("Under an allow list: `ssh`", heavy=True)
 def ssh_command(host):
     require("dropbear", "dropbear-bin")
     net, key = network_around(host), host.root / "host-key"
@@ -94,7 +88,7 @@ def ssh_command(host):
     )
 
 
-@TASKS.row("Under an allow list: `psql`", ONLY_THE_PROXY, heavy=True)
+@TASKS.row("Under an allow list: `psql`", heavy=True)
 def psql_query(host):
     require("psql", "postgresql")
     programs = max(Path("/usr/lib/postgresql").glob("*/bin/postgres")).parent

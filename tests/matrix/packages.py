@@ -10,15 +10,13 @@ from contextlib import contextmanager
 
 import mirror
 from harness import write
-from hosts import WITHOUT_NAMESPACES
 from mirror import GREETING
 
 from matrix.builds import on_host
-from matrix.rows import Gap, Table, succeed
+from matrix.rows import Table, succeed
 from matrix.toolchains import install, require
 
 TASKS = Table()
-READ_ONLY_STORE = Gap(WITHOUT_NAMESPACES, "The host's store cannot be written.", "failed with")
 
 POM = "<project><modelVersion>4.0.0</modelVersion>{}<packaging>pom</packaging></project>"
 PARENT = "<groupId>work</groupId><artifactId>tiny</artifactId><version>1</version>"
@@ -61,6 +59,19 @@ def use_maven_mirror(host, url):
     host.write("pom.xml", POM.format(child))
 
 
+def use_gradle_mirror(host, url):
+    require("gradle", "gradle")
+    host.env["GRADLE_USER_HOME"] = str(host.home / ".gradle")
+    script = f"allprojects {{ repositories.maven {{ url = '{url}/maven' }} }}"
+    write(host.home / ".gradle/init.d/mirror.gradle", script)
+    build = "configurations { used }\ndependencies { used 'work:tiny:1@pom' }\n"
+    host.write(
+        "build.gradle", f"{build}task show {{ doLast {{ print configurations.used.files }} }}"
+    )
+    host.write("settings.gradle")
+    return "gradle --no-daemon -q show"
+
+
 def install_again(host, first, offline):
     """The host installs a package, and the sandbox has to install it again."""
     host.write("package.json", json.dumps({"name": "app", "dependencies": {"tiny": "1.0.0"}}))
@@ -86,17 +97,17 @@ def pnpm_add(host, version):
     assert store in (host.workspace / "node_modules/.modules.yaml").read_text()
 
 
-@TASKS.row("`pnpm add` from the host's store, with pnpm 10", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`pnpm add` from the host's store, with pnpm 10", heavy=True)
 def pnpm_10(host):
     pnpm_add(host, "pnpm10")
 
 
-@TASKS.row("The same with pnpm 12", READ_ONLY_STORE, heavy=True)
+@TASKS.row("The same with pnpm 12", heavy=True)
 def pnpm_12(host):
     pnpm_add(host, "pnpm12")
 
 
-@TASKS.row("`yarn install` from the host's cache", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`yarn install` from the host's cache", heavy=True)
 def yarn(host):
     install(host, "yarn")
     # Without it, root's Yarn keeps its cache under /usr/local.
@@ -105,20 +116,20 @@ def yarn(host):
     install_again(host, "yarn install --silent", "yarn install --offline")
 
 
-@TASKS.row("`bun install` from the host's cache", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`bun install` from the host's cache", heavy=True)
 def bun(host):
     install(host, "bun")
     install_again(host, "bun install --silent", "bun install")
 
 
-@TASKS.row("`deno install` from the host's cache", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`deno install` from the host's cache", heavy=True)
 def deno(host):
     install(host, "deno")
     host.env["DENO_NO_UPDATE_CHECK"] = "1"
     install_again(host, "deno install --quiet", "deno install")
 
 
-@TASKS.row("`uv pip install` from the host's cache", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`uv pip install` from the host's cache", heavy=True)
 def uv(host):
     install(host, "uv")
     with mirror_on_loopback(host) as url:
@@ -128,7 +139,7 @@ def uv(host):
     assert succeed(host.session(), command) == GREETING
 
 
-@TASKS.row("`go build`, warm in the second session", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`go build`, warm in the second session", heavy=True)
 def go(host):
     require("go", "golang-go")
     host.write("go.mod", "module example.com/six\ngo 1.19\n")
@@ -140,9 +151,17 @@ def go(host):
     assert not os.path.exists(host.home / ".cache/go-build")
 
 
-@TASKS.row("`mvn -o` on what the host's mirror served", READ_ONLY_STORE, heavy=True)
+@TASKS.row("`mvn -o` on what the host's mirror served", heavy=True)
 def maven(host):
     with mirror_on_loopback(host) as url:
         use_maven_mirror(host, url)
         on_host(host, "sh", "-c", f"{MAVEN} validate")
     succeed(host.session(), f"{MAVEN} -o validate")
+
+
+@TASKS.row("`gradle --offline` on what the host's mirror served", heavy=True)
+def gradle(host):
+    with mirror_on_loopback(host) as url:
+        command = use_gradle_mirror(host, url)
+        on_host(host, *command.split())
+    assert "tiny-1.pom" in succeed(host.session(), f"{command} --offline")

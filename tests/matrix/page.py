@@ -5,11 +5,12 @@ import re
 from harness import REPO
 from hosts import KINDS
 
-from matrix import builds, git, network, packages, programs
+from matrix import builds, git, git_settings, network, packages, programs, surroundings
 from matrix.checks import CHECKS
 
 PAGE = REPO / "docs/everyday.md"
-TASKS = git.TASKS + builds.TASKS + packages.TASKS + programs.TASKS + network.TASKS
+GROUPS = (git, git_settings, builds, packages, programs, surroundings, network)
+TASKS = [row for group in GROUPS for row in group.TASKS]
 
 
 def table(heading, rows, good, bad):

@@ -1,33 +1,15 @@
 """Everyday programs that lean on the kernel: pools, debuggers, terminals, servers, a browser."""
 
 from harness import DEADLINE, eventually
-from hosts import WITHOUT_NAMESPACES
 
 from matrix.rows import Gap, Table, succeed
 from matrix.toolchains import require
 
 TASKS = Table()
-NO_SHARED_MEMORY = Gap(
-    WITHOUT_NAMESPACES, "`/dev/shm` would be the host's, so it is closed.", "(?s)SemLock.*denied"
-)
-NO_NAMED_SOCKETS = Gap(
-    WITHOUT_NAMESPACES,
-    "An older Landlock cannot tell the sandbox's Unix sockets from the host's, so all are closed.",
-    "not permitted",
-    until_abi=9,
-)
 READ_ONLY_PROC = Gap(
     ("masked-proc",),
     "`/proc` is the host's and read-only, so gdb cannot set a breakpoint.",
     "Cannot insert breakpoint",
-)
-NO_NEW_PTY = Gap(
-    WITHOUT_NAMESPACES, "`/dev/pts` would be the host's, so it is closed.", "out of pty devices"
-)
-NO_LOOPBACK = Gap(
-    WITHOUT_NAMESPACES,
-    "Loopback would be the host's, so nothing may listen.",
-    "(?s)socket.*not permitted",
 )
 
 POOLS = """
@@ -90,7 +72,7 @@ def serve(host, pen):
     return job
 
 
-@TASKS.row("Python: process pools", NO_SHARED_MEMORY)
+@TASKS.row("Python: process pools")
 def python_pools(host):
     assert python(host, POOLS) == "3\n7"
 
@@ -100,7 +82,7 @@ def python_asyncio(host):
     assert python(host, ASYNCIO) == "7 hi"
 
 
-@TASKS.row("Python: a `Manager`, over a Unix socket", NO_NAMED_SOCKETS)
+@TASKS.row("Python: a `Manager`, over a Unix socket")
 def python_manager(host):
     assert python(host, UNIX_SOCKET) == "2"
 
@@ -129,12 +111,12 @@ def pty_prompt(host):
     assert ended["exit_code"] == 0 and "hello pen True" in ended["output"]
 
 
-@TASKS.row("A program that opens its own pty, as tmux does", NO_NEW_PTY)
+@TASKS.row("A program that opens its own pty, as tmux does")
 def own_pty(host):
     assert python(host, "import pty; pty.spawn('tty')").startswith("/dev/pts/")
 
 
-@TASKS.row("A dev server: started, used and killed in three calls", NO_LOOPBACK)
+@TASKS.row("A dev server: started, used and killed in three calls")
 def dev_server(host):
     host.write("index.html", "served")
     pen = host.session()
@@ -144,7 +126,7 @@ def dev_server(host):
     assert "Connection refused" in pen.terminal(FETCH)["output"]
 
 
-@TASKS.row("Headless Chromium on a page served inside", NO_LOOPBACK, heavy=True)
+@TASKS.row("Headless Chromium on a page served inside", heavy=True)
 def chromium(host):
     require("chromium", "chromium")
     host.write("index.html", "<body><script>document.body.append('answer ', 6 * 7)</script>")

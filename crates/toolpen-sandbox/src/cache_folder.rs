@@ -4,6 +4,7 @@
 //! caches.lock
 //! caches/v1/workspace             the workspace's path, for people
 //! caches/v1/<digest>/upper, work  one cache's overlay folders
+//! caches/v1/<digest>/copy         the same writes, on a host without namespaces
 //! ```
 
 use std::{

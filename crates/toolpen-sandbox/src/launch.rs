@@ -22,7 +22,7 @@ use toolpen_policy::{Guarantee, NetworkMode, Policy};
 
 use crate::{
     Findings, ForeignFolder, InjectedFiles, Keeper, Mechanism, SetupError, Step,
-    broker::{self, TemporaryJournal},
+    broker::{self, DirectRelay, SavedCaches, TemporaryJournal},
     confine,
     error::During,
     gate,
@@ -49,6 +49,8 @@ pub struct Spec<'a> {
     pub proxy_port: Option<u16>,
     /// For the broker: each port of `host_ports`, with the host's port of its relay.
     pub relays: &'a [(u16, u16)],
+    /// For the broker: where to lead programs that ignore the proxy.
+    pub direct: Option<&'a DirectRelay>,
     /// The ports of the credential routes on the loopback.
     pub route_ports: &'a [u16],
     /// The files that the sandbox starts with.
@@ -101,6 +103,7 @@ pub fn launch(
     let brokered = sandbox.as_ref().filter(|_| spec.mechanism() == Some(Mechanism::Broker));
     let journal = brokered.map(|sandbox| TemporaryJournal::create(&sandbox.layout).map(Arc::new));
     let journal = journal.transpose().during(Step::Broker)?;
+    let caches = brokered.and_then(|sandbox| SavedCaches::claim(&sandbox.layout));
 
     if let ForkResult::Parent { child } = sys::fork_alone().during(Step::Processes)? {
         drop(to_keeper);
@@ -110,6 +113,7 @@ pub fn launch(
             layout,
             mask_files: mounts.map(|(_, mask_files)| mask_files),
             temporary: journal,
+            caches,
             is_one_program: foreground,
             gate,
         });
@@ -127,10 +131,12 @@ pub fn launch(
     let missing = if spec.confined { findings.check(policy, foreground)? } else { Vec::new() };
     let scratch = make_scratch(has_mounts).during(Step::Processes)?;
     let mut keeper = Keeper::greet(to_keeper, &scratch).during(Step::Processes)?;
+    caches.into_iter().for_each(|caches| caches.restore(&scratch));
     let mut variables = Vec::new();
     if let Some(layout) = layout {
         if findings.mechanism() != Mechanism::Landlock {
-            broker::install(spec, layout.clone(), &scratch, journal.clone())
+            let settings = keeper.settings_recorder();
+            broker::install(spec, layout.clone(), &scratch, journal.clone(), settings)
                 .during(Step::Broker)?;
         }
         variables = sandbox_variables(spec, &scratch).during(Step::Processes)?;

@@ -73,6 +73,13 @@ pub(crate) fn mount_setattr(
     Ok(Errno::result(status).map(drop)?)
 }
 
+/// Makes every other open of `file` wait until it is closed. Fails if another has it open now.
+pub(crate) fn take_write_lease(file: impl AsFd) -> io::Result<()> {
+    // SAFETY: the call takes no pointers. The SIGIO that a waiting open brings is blocked in the keeper.
+    let status = unsafe { libc::fcntl(file.as_fd().as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) };
+    Ok(Errno::result(status).map(drop)?)
+}
+
 /// Brings up `lo` in the current network namespace.
 pub(crate) fn raise_loopback() -> io::Result<()> {
     let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use toolpen_context::Known;
 use toolpen_policy::Policy;
 use toolpen_protocol::Settings;
-use toolpen_sandbox::{Findings, InjectedFiles, SetupError, Spec};
+use toolpen_sandbox::{Findings, InjectedFiles, SetupError, Spec, broker::DirectRelay};
 
 /// The terms of a session.
 #[derive(Deserialize, Serialize)]
@@ -25,6 +25,8 @@ pub struct Setup {
     pub proxy_port: Option<u16>,
     /// For the broker: each port of `host_ports`, with the host's port of its relay.
     pub relays: Vec<(u16, u16)>,
+    /// For the broker: where to lead programs that ignore the proxy.
+    pub direct: Option<DirectRelay>,
     /// The ports of the credential routes on the loopback.
     pub route_ports: Vec<u16>,
     /// The limit on open files for commands, if the host has raised its own.
@@ -53,6 +55,7 @@ impl Setup {
             findings,
             proxy_port,
             relays: &self.relays,
+            direct: self.direct.as_ref(),
             route_ports: &self.route_ports,
             injected: &self.injected,
         }

@@ -4,6 +4,7 @@
 //! an allowed name with a stand-in address, and looks nothing up itself. The kernel [`redirect`]s
 //! the connection to one listener, where [`serve_direct`] dials the name as the proxy would.
 
+mod brokered;
 mod redirect;
 mod resolver;
 mod stand_ins;
@@ -15,7 +16,9 @@ use tokio::net::TcpListener;
 use toolpen_policy::network::{Endpoint, Host};
 
 pub(crate) use self::stand_ins::StandIns;
-pub use self::{redirect::redirect, resolver::serve_dns};
+pub use self::{
+    brokered::serve_brokered, redirect::redirect, resolver::serve_dns, stand_ins::routed_ranges,
+};
 use crate::{
     Dialer, Route,
     ports::{accept, join},

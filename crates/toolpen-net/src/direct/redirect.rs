@@ -23,7 +23,7 @@ use rustix::{
 };
 use toolpen_policy::network::Network;
 
-use super::stand_ins;
+use super::routed_ranges;
 
 const AF_INET: u8 = 2;
 const NLM_F_REQUEST: u16 = 0x1;
@@ -43,8 +43,7 @@ pub fn redirect(
 ) -> io::Result<()> {
     // The rule comes first. Without it, a route would lead to the sandbox's own servers.
     request(netfilter, &redirect_rule(port))?;
-    let mut ranges = network.allowed_ipv4_ranges().into_iter().chain([stand_ins::RANGE]);
-    ranges.try_for_each(|range| request(routes, &route_to_loopback(range)))
+    routed_ranges(network).try_for_each(|range| request(routes, &route_to_loopback(range)))
 }
 
 fn redirect_rule(port: u16) -> Vec<u8> {

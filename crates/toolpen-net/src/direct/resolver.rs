@@ -28,7 +28,7 @@ pub async fn serve_dns(socket: UdpSocket, dialer: Arc<Dialer>) {
 }
 
 /// What is not a query gets no reply.
-fn reply_to(query: &[u8], dialer: &Dialer) -> Option<Vec<u8>> {
+pub(super) fn reply_to(query: &[u8], dialer: &Dialer) -> Option<Vec<u8>> {
     let query = Packet::parse(query).ok().filter(|it| !it.has_flags(PacketFlag::RESPONSE))?;
     let ([question], OPCODE::StandardQuery) = (&query.questions[..], query.opcode()) else {
         return None;

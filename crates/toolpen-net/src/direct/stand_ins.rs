@@ -7,11 +7,16 @@ use std::{
 
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
-use toolpen_policy::network::{Endpoint, Host};
+use toolpen_policy::network::{Endpoint, Host, Network};
 
 /// Kept for benchmarks by RFC 2544, so no server on the internet has one.
-pub(super) const RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 16);
+const RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 16);
 const FIRST: u32 = RANGE.addr().to_bits() + 1;
+
+/// The addresses that a sandbox has a route to: the stand-ins, and those that `network` allows.
+pub fn routed_ranges(network: &Network) -> impl Iterator<Item = Ipv4Net> + use<> {
+    network.allowed_ipv4_ranges().into_iter().chain([RANGE])
+}
 
 /// An address keeps its name for the whole session, since a program may remember it that long.
 #[derive(Default)]

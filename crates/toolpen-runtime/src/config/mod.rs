@@ -189,6 +189,7 @@ impl Config {
             known_rules: Vec::new(),
             proxy_port: None,
             relays: Vec::new(),
+            direct: None,
             route_ports: Vec::new(),
             open_files: crate::descriptors::original_limit(),
             injected: Default::default(),

@@ -147,6 +147,9 @@ fn serve(mut plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io:
         match service {
             Service::Proxy(login) => runtime.spawn(Proxy { dialer, login }.serve(listener)),
             Service::Direct => runtime.spawn(toolpen_net::serve_direct(listener, dialer)),
+            Service::Brokered(token) => {
+                runtime.spawn(toolpen_net::serve_brokered(listener, token, dialer))
+            }
             Service::Credential(route) => match plan.secrets.remove(&route.credential.name) {
                 Some(secret) => runtime.spawn(route.serve(listener, secret, dialer)),
                 // `policy verify` reads no secret.

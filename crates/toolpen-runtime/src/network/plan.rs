@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use toolpen_net::{CredentialRoute, Secret, Upstream};
 use toolpen_policy::{NetworkMode, network::Port};
-use toolpen_sandbox::{Gate, Mechanism, SocketKind};
+use toolpen_sandbox::{Gate, Mechanism, SocketKind, broker::DirectRelay};
 use toolpen_tools::Setup;
 
 use super::{
@@ -33,6 +33,8 @@ pub(super) enum Service {
     Proxy(Option<String>),
     /// Takes the connections of programs that ignore the proxy.
     Direct,
+    /// The same under the broker, with the token that it greets with.
+    Brokered(String),
     Credential(Box<CredentialRoute>),
     HostPort(u16),
     Publish(u16),
@@ -62,6 +64,7 @@ impl Plan {
     /// there is one. A launch that is tried again calls this again.
     pub(crate) fn make(setup: &mut Setup) -> Result<(Self, Option<OwnedFd>), Error> {
         let (mut plan, mode) = (Self::default(), setup.policy.network().mode());
+        setup.direct = None;
         let has_proxy = setup.confined && mode == NetworkMode::Allowlist;
         plan.warnings.extend(has_proxy.then(|| Upstream::of_host().warning()).flatten());
         let has_own_loopback = setup.confined
@@ -75,7 +78,7 @@ impl Plan {
                     .published()
                     .iter()
                     .try_for_each(|port| plan.publish(port))?;
-                plan.relay_for_broker(setup).map_err(failed)?;
+                plan.relay_for_broker(setup, has_proxy).map_err(failed)?;
             }
             plan.listen_beside_the_host(setup, has_proxy).map_err(failed)?;
         } else if setup.policy.network().has_routes() {
@@ -172,13 +175,22 @@ impl Plan {
         Ok(())
     }
 
-    /// The broker leads connections to `host_ports` through the host side, which logs them.
-    fn relay_for_broker(&mut self, setup: &mut Setup) -> io::Result<()> {
+    /// The broker leads connections to `host_ports` and to allowed hosts through the host side, which
+    /// logs them.
+    fn relay_for_broker(&mut self, setup: &mut Setup, has_proxy: bool) -> io::Result<()> {
         self.session_addresses = Some(setup.findings.session_address.of_servers().map(IpAddr::V4));
         for &Port { number, .. } in setup.policy.network().host_ports() {
             let listener = listen_on_host((V4, 0).into())?;
             setup.relays.push((number, listener.local_addr()?.port()));
             self.listeners.push((Service::HostPort(number), listener));
+        }
+        if has_proxy {
+            let (listener, token) = (listen_on_host((V4, 0).into())?, random_token()?);
+            let ranges = toolpen_net::routed_ranges(setup.policy.network());
+            let routes = ranges.map(|range| (range.network(), range.broadcast())).collect();
+            let port = listener.local_addr()?.port();
+            setup.direct = Some(DirectRelay { port, token: token.clone(), routes });
+            self.listeners.push((Service::Brokered(token), listener));
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ async fn probe(
         missing: Guarantee::ALL.into_iter().filter(is_missing).collect(),
     };
     let mut probes = compare(policy, &confinement, samples, &sights);
-    if confinement.has_mounts {
+    if sandbox.findings.mechanism() != Mechanism::Landlock {
         // The sandbox has its own versions of these, so the host's are not there to be read.
         let replaced = resolver_files(policy);
         probes

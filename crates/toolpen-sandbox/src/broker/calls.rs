@@ -33,6 +33,8 @@ pub(super) enum Call {
     Rename(PathArgument, PathArgument, u32),
     Link(PathArgument, PathArgument),
     Socket(SocketCall),
+    /// Sets a limit of the process with this pid.
+    SetLimit(i32),
     /// It has a flag that the kernel does not know.
     Invalid,
 }
@@ -161,6 +163,15 @@ const RENAMEAT: c_long = libc::SYS_renameat;
 #[cfg(not(target_arch = "x86_64"))]
 const RENAMEAT: c_long = 38;
 
+/// The call behind the C library's `rename`, which is the one that git makes.
+#[cfg(target_arch = "x86_64")]
+pub(super) const PLAIN_RENAME: c_long = libc::SYS_rename;
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) const PLAIN_RENAME: c_long = RENAMEAT;
+
+/// The filter hands this over only if it sets a limit, and names a pid.
+const LIMITS: Table = &[(libc::SYS_prlimit64, |a| Call::SetLimit(int(a[0])))];
+
 #[rustfmt::skip]
 const SOCKETS: Table = &[
     (libc::SYS_socket, |a| Call::Socket(SocketCall::Create { family: int(a[0]), kind: int(a[1]), protocol: int(a[2]) })),
@@ -179,7 +190,7 @@ pub(super) fn of_sockets() -> impl Iterator<Item = c_long> {
 }
 
 pub(super) fn decode(number: c_long, arguments: Arguments) -> Option<Call> {
-    let mut all = FILES.iter().chain(OLD_FILES).chain(SOCKETS);
+    let mut all = FILES.iter().chain(OLD_FILES).chain(SOCKETS).chain(LIMITS);
     all.find(|(known, _)| *known == number).map(|(_, decode)| decode(arguments))
 }
 

@@ -43,18 +43,22 @@ const HARMLESS_REQUESTS: [u32; 6] = [
 /// Which calls a command's filter hands over.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Scope {
+    /// Only those that mounts, which hold the policy, would refuse for no good reason.
+    BesideMounts,
     Files,
     FilesAndSockets,
 }
 
 pub(super) fn program(scope: Scope) -> Vec<sock_filter> {
     let mut program = vec![step(LOAD, 0, 0, 0)];
+    program.extend(on_call(libc::SYS_prlimit64, limit_by_pid(NOTIFY)));
+    if scope == Scope::BesideMounts {
+        program.extend(on_call(calls::PLAIN_RENAME, vec![answer(NOTIFY)]));
+        program.push(answer(ALLOW));
+        return program;
+    }
     program.extend(answer_if(IF_ABOVE, number(calls::LAST_TAKEN), errno(libc::ENOSYS)));
-    let mut on = |call: c_long, steps: Vec<sock_filter>| {
-        let length = u8::try_from(steps.len()).unwrap_or(u8::MAX);
-        program.push(step(IF_EQUAL, 0, length, number(call)));
-        program.extend(steps);
-    };
+    let mut on = |call, steps| program.extend(on_call(call, steps));
 
     // This is how the C library asks about a descriptor. With a path too, it only shows metadata.
     let describes_descriptor = libc::AT_EMPTY_PATH.cast_unsigned();
@@ -76,6 +80,31 @@ pub(super) fn program(scope: Scope) -> Vec<sock_filter> {
     );
     program.push(answer(ALLOW));
     program
+}
+
+/// Takes the place of [`Scope::BesideMounts`] on a host that has no listener to give.
+pub(super) fn without_listener() -> Vec<sock_filter> {
+    let refusal = on_call(libc::SYS_prlimit64, limit_by_pid(errno(libc::EPERM)));
+    [vec![step(LOAD, 0, 0, 0)], refusal, vec![answer(ALLOW)]].concat()
+}
+
+/// `steps` must end in an answer.
+fn on_call(call: c_long, steps: Vec<sock_filter>) -> Vec<sock_filter> {
+    let length = u8::try_from(steps.len()).unwrap_or(u8::MAX);
+    [vec![step(IF_EQUAL, 0, length, number(call))], steps].concat()
+}
+
+/// Lowering another process's limits could break the worker, or blind the watchdog.
+fn limit_by_pid(action: u32) -> Vec<sock_filter> {
+    let mut steps = vec![load_argument(0)];
+    steps.extend(answer_if(IF_EQUAL, 0, ALLOW));
+    let new_limit = load_argument(2);
+    for half in [0, 4] {
+        steps.push(step(LOAD, 0, 0, new_limit.k + half));
+        steps.extend(answer_if(IF_ANY_BIT, u32::MAX, action));
+    }
+    steps.push(answer(ALLOW));
+    steps
 }
 
 /// For finding out whether this host has a listener to give.
@@ -127,7 +156,7 @@ fn number(call: c_long) -> u32 {
 mod tests {
     use libc::*;
 
-    use super::{ALLOW, NOTIFY, Scope, calls, errno, program};
+    use super::{ALLOW, NOTIFY, Scope, calls, errno, program, without_listener};
     use crate::confine::evaluate::evaluate;
 
     #[test]
@@ -135,7 +164,19 @@ mod tests {
         let program = program(Scope::FilesAndSockets);
         for call in 0..1000 {
             let is_understood = calls::decode(call, [0; 6]).is_some();
-            assert_eq!(evaluate(&program, call, &[]) == NOTIFY, is_understood, "{call}");
+            assert_eq!(evaluate(&program, call, &[1, 0, 1]) == NOTIFY, is_understood, "{call}");
+        }
+    }
+
+    #[test]
+    fn no_command_sets_a_limit_by_pid_unjudged() {
+        let scopes = [Scope::BesideMounts, Scope::Files].map(|scope| (program(scope), NOTIFY));
+        for (program, action) in scopes.into_iter().chain([(without_listener(), errno(EPERM))]) {
+            for (pid, limit, expected) in
+                [(0, 8, ALLOW), (1, 0, ALLOW), (1, 8, action), (1, 1 << 32, action)]
+            {
+                assert_eq!(evaluate(&program, SYS_prlimit64, &[pid, 0, limit]), expected);
+            }
         }
     }
 

@@ -49,6 +49,10 @@ impl Request<'_> {
     /// Fails for what lies inside a denied folder.
     pub(super) fn view(&self, entry: &Entry) -> Result<View> {
         let (broker, path) = (self.broker, &*entry.path);
+        let replaced = broker.replaced.iter().find(|(replaced, _)| replaced == path);
+        if let Some(((_, text), file)) = replaced.zip(entry.file.as_ref()) {
+            return Ok(View::StandIn(broker.stand_ins.get(path, text.clone().into(), file)?));
+        }
         let is_folder = entry.is(FileType::Directory);
         let Some(rule) = broker.deny_on(Target::new(path, is_folder)) else {
             return Ok(View::Real);
@@ -193,13 +197,16 @@ impl Broker {
             let top = path.ancestors().skip(1).take_while(is_in_force).last().unwrap_or(path);
             (!self.waives(rule, top, entry, write)).then(|| top.to_owned())
         };
-        let behind_a_link = || {
+        // The keeper also locks what a protected link leads to, and what a deep repository would run.
+        let without_a_rule = || {
+            let has_rule = |real: &Path| {
+                self.policy.restrictions_on(Access::Write, Target::folder(real)).next().is_some()
+            };
             let locked = lock(&self.locked);
-            let found =
-                path.ancestors().find_map(|real| locked.get(real).filter(|link| *link != real));
-            found.cloned()
+            let name_of = |real| locked.get(real).filter(|name| *name != real || !has_rule(real));
+            path.ancestors().find_map(name_of).cloned()
         };
-        self.policy.restrictions_on(Access::Write, target).find_map(holds).or_else(behind_a_link)
+        self.policy.restrictions_on(Access::Write, target).find_map(holds).or_else(without_a_rule)
     }
 
     /// `top` is the highest path, at or above the entry, that `rule` covers.
@@ -221,7 +228,8 @@ impl Broker {
                 let is_tracked = || {
                     !lock(&self.locked).contains_key(top) && lock(&self.indexes).tracks_any_of(top)
                 };
-                is_own || is_package || is_tracked()
+                let is_removable = || write == Write::Remove && lock(&self.removable).contains(top);
+                is_own || is_package || is_removable() || is_tracked()
             }
             _ => false,
         }

@@ -27,6 +27,15 @@ fn check(status: c_long) -> Result<c_long> {
     }
 }
 
+/// Puts the calling thread, and all that it starts, under `program`. Async-signal-safe.
+pub(super) fn install_filter(program: &[sock_filter], flags: libc::c_ulong) -> Result<c_long> {
+    let len = program.len().try_into().map_err(|_| Errno::INVAL)?;
+    let filter = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };
+    let mode = libc::SECCOMP_SET_MODE_FILTER;
+    // SAFETY: the kernel only reads `len` instructions, whose layout is `libc::sock_filter`'s.
+    check(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const filter) })
+}
+
 /// A system call that waits for the broker's answer.
 #[derive(Clone, Copy)]
 pub(super) struct Notification {
@@ -40,18 +49,12 @@ pub(super) struct Notification {
 pub(super) struct Listener(OwnedFd);
 
 impl Listener {
-    /// Puts the calling thread, and all that it starts, under `program`. Async-signal-safe.
+    /// Installs `program`, whose notifications then arrive here. Async-signal-safe.
     pub(super) fn install(program: &[sock_filter]) -> Result<Self> {
-        let len = program.len().try_into().map_err(|_| Errno::INVAL)?;
-        let filter = libc::sock_fprog { len, filter: program.as_ptr().cast_mut().cast() };
         // Without the second flag a signal would cancel a call that the broker has already made.
         let flags =
             libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-        let mode = libc::SECCOMP_SET_MODE_FILTER;
-        // SAFETY: the kernel only reads `len` instructions, whose layout is `libc::sock_filter`'s.
-        let fd =
-            check(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const filter) })?;
-        let fd = fd.try_into().map_err(|_| Errno::BADF)?;
+        let fd = install_filter(program, flags)?.try_into().map_err(|_| Errno::BADF)?;
         // SAFETY: the call has just made this descriptor, so nothing else owns it.
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
     }

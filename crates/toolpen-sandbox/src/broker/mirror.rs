@@ -24,6 +24,10 @@ use super::{
 };
 use crate::root::{Layout, Node};
 
+const FOLDER: &str = "root";
+/// Tells a file's placeholder from an empty file, once the worker's list of them is gone.
+pub(super) const PLACEHOLDER_MARK: Mode = Mode::SVTX;
+
 pub(crate) struct Mirror {
     path: PathBuf,
     root: Handle,
@@ -41,10 +45,15 @@ pub(super) fn is_mirrored(node: &Node) -> bool {
     }
 }
 
+/// Where the mirror in `scratch` keeps `path`.
+pub(super) fn path_in(scratch: &Path, path: &Path) -> PathBuf {
+    scratch.join(FOLDER).join(path.strip_prefix("/").unwrap_or(path))
+}
+
 impl Mirror {
     pub(super) fn build(layout: &Layout, home: &Path, scratch: &Path) -> io::Result<Self> {
-        let path = scratch.join("root");
-        fs::create_dir(&path)?;
+        let path = scratch.join(FOLDER);
+        fs::create_dir_all(&path)?;
         let mirror = Self { root: Handle::at(&path)?, path, placeholders: Mutex::default() };
         // Deepest first, so that a grant with a cache inside it gets a folder, and not a link.
         for (place, node) in layout.nodes().collect::<Vec<_>>().into_iter().rev() {
@@ -108,7 +117,7 @@ impl Mirror {
                 let made = match kind {
                     FileType::Directory => mkdirat(folder, &name, Mode::from_raw_mode(0o755)),
                     FileType::RegularFile => {
-                        mknodat(folder, &name, kind, Mode::RUSR | Mode::WUSR, 0)
+                        mknodat(folder, &name, kind, Mode::RUSR | Mode::WUSR | PLACEHOLDER_MARK, 0)
                     }
                     FileType::Symlink => Handle::beneath(&original, &name)
                         .and_then(|link| symlinkat(link.link_target()?, folder, &name)),

@@ -2,6 +2,7 @@
 //!
 //! It holds denies and protects where mounts cannot: on a host without namespaces, and where the
 //! keeper's masks are not complete. Without namespaces it also gives private storage and a loopback.
+//! Where mounts do hold, it takes only git's rename of its settings, and changes to a process's limits.
 //!
 //! It is a set of threads in the worker, one for each command. So it is under the commands' own
 //! Landlock rules, it is their ancestor, as Yama demands, and they cannot outlive it and carry on.
@@ -11,6 +12,7 @@ mod caller;
 mod calls;
 mod change;
 mod filter;
+mod git_settings;
 mod handle;
 mod judge;
 mod kernel;
@@ -22,6 +24,7 @@ mod open;
 mod processes;
 mod refusals;
 mod resolve;
+mod saved_caches;
 mod serve;
 mod sockets;
 mod stand_ins;
@@ -31,6 +34,7 @@ mod terminals;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    ffi::OsString,
     io,
     os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
@@ -56,14 +60,19 @@ use self::{
 };
 pub use self::{
     refusals::{Effect, Refusals, Refused},
-    sockets::SessionAddress,
+    sockets::{DirectRelay, SessionAddress},
     start::{as_a_command, is_engaged},
 };
 pub(crate) use self::{
+    saved_caches::SavedCaches,
     start::{Handover, back_up_masks, check_host},
     temporary::TemporaryJournal,
 };
-use crate::{Spec, keeper::OWN_FOLDER, root::Layout};
+use crate::{
+    Spec,
+    keeper::{OWN_FOLDER, SettingsRecorder},
+    root::{Layout, resolver_texts},
+};
 
 static BROKER: OnceLock<Broker> = OnceLock::new();
 
@@ -75,6 +84,11 @@ struct Broker {
     pinned: HashSet<PathBuf>,
     /// The protected paths that the keeper found at the start, by real path, each with its own name.
     locked: Mutex<BTreeMap<PathBuf, PathBuf>>,
+    /// Those that it does not lock against removal.
+    removable: Mutex<HashSet<PathBuf>>,
+    settings: SettingsRecorder,
+    /// The system's files that commands read another text of.
+    replaced: Vec<(PathBuf, String)>,
     /// Held while a name is given or taken.
     names: Mutex<()>,
     made: MadeFiles,
@@ -114,6 +128,7 @@ pub(crate) fn install(
     mut layout: Layout,
     scratch: &Path,
     journal: Option<Arc<TemporaryJournal>>,
+    settings: SettingsRecorder,
 ) -> io::Result<()> {
     let policy = spec.policy;
     let storage = journal.map(|journal| {
@@ -147,6 +162,9 @@ pub(crate) fn install(
         layout,
         scratch: scratch.to_owned(),
         locked: Mutex::default(),
+        removable: Mutex::default(),
+        settings,
+        replaced: if spec.direct.is_some() { resolver_texts(policy, true)? } else { Vec::new() },
         names: Mutex::default(),
         made: MadeFiles::default(),
         stand_ins: StandIns::default(),
@@ -206,10 +224,12 @@ pub(crate) fn note_terminal(controller: BorrowedFd) -> io::Result<()> {
     Ok(storage.map_or(Ok(()), |storage| storage.terminals.claim(controller))?)
 }
 
-/// `locked` are protected paths that the keeper has not named before.
-pub(crate) fn begin_call(locked: impl Iterator<Item = (PathBuf, PathBuf)>) {
+/// Both are protected paths that the keeper has not named before.
+pub(crate) fn begin_call(locked: Vec<(OsString, OsString)>, removable: Vec<OsString>) {
     if let Some(broker) = BROKER.get() {
-        lock(&broker.locked).extend(locked);
+        lock(&broker.locked)
+            .extend(locked.into_iter().map(|(real, name)| (real.into(), name.into())));
+        lock(&broker.removable).extend(removable.into_iter().map(PathBuf::from));
         broker.made.begin_call();
     }
 }

@@ -129,6 +129,9 @@ impl Request<'_> {
         } else if to.ends_in_slash && !is_folder && !is_exchange {
             return Err(Errno::NOTDIR);
         }
+        if let Some(answer) = flags.is_empty().then(|| self.record_settings(&from, &to)).flatten() {
+            return answer;
+        }
         let mut claims = self.check_move(&from, &to)?;
         if is_exchange {
             claims.extend(self.check_move(&to, &from)?);

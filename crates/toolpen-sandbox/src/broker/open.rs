@@ -15,7 +15,7 @@ use rustix::{
     pipe::{PipeFlags, SpliceFlags, pipe_with, tee},
     process::geteuid,
 };
-use toolpen_policy::Access;
+use toolpen_policy::{Access, git::read_small_from};
 
 use super::{
     Effect,
@@ -155,7 +155,9 @@ impl Request<'_> {
         let opened = match (view, file.kind()) {
             (View::Closed, _) => Err(self.refuse(&entry, access, Errno::ACCESS)),
             (View::StandIn(stand_in), _) => {
-                self.record(&entry, access, Effect::StandIn);
+                if !(self.broker.policy.may_show_part_of(&entry.path) && shows_a_part(&stand_in)) {
+                    self.record(&entry, access, Effect::StandIn);
+                }
                 stand_in.open(own_flags)
             }
             (_, FileType::Symlink) => Err(Errno::LOOP),
@@ -207,6 +209,12 @@ impl Request<'_> {
 
 fn writes(flags: OFlags) -> bool {
     flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
+}
+
+/// More than the stand-in's own line is what the policy means to show.
+fn shows_a_part(stand_in: &Handle) -> bool {
+    let content = stand_in.open(OFlags::RDONLY).map(|file| read_small_from(file.into()));
+    matches!(content, Ok(Ok(text)) if text.trim_ascii_end().contains(&b'\n'))
 }
 
 fn descriptor(file: OwnedFd, flags: OFlags) -> Answer {

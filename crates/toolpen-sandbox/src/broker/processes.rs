@@ -101,6 +101,14 @@ impl Processes {
         false
     }
 
+    /// Fails with EPERM unless `pid` is that of a process below the worker.
+    pub(super) fn check_is_command(&self, pid: i32) -> Result<()> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let open = |entry: i32| openat(&self.proc, entry.to_string(), flags, Mode::empty());
+        let is_command = self.entry_of(pid).and_then(open).is_ok_and(|it| self.is_command(it));
+        if is_command { Ok(()) } else { Err(Errno::PERM) }
+    }
+
     /// The inodes of the sockets that commands have open.
     pub(super) fn open_sockets(&self) -> HashSet<u64> {
         let mut inodes = HashSet::new();

@@ -9,7 +9,7 @@ use std::{
 
 use toolpen_policy::Access;
 
-use super::lock;
+use super::{filter::Scope, lock};
 
 /// Most are harmless probes, and the one that stopped a command is among the last.
 const KEPT: usize = 256;
@@ -30,6 +30,13 @@ pub enum Refused {
         given: PathBuf,
         /// What the command got.
         effect: Effect,
+    },
+    /// A change to a repository's settings that is not known to be harmless.
+    GitSetting {
+        /// The file of those settings.
+        path: PathBuf,
+        /// The key that was set or removed.
+        key: String,
     },
     /// A connection to an address that is not the session's.
     Connection(SocketAddr),
@@ -54,17 +61,29 @@ pub enum Effect {
 }
 
 /// The refusals of one command and all that it starts.
-#[derive(Clone, Default)]
-pub struct Refusals(Arc<Mutex<VecDeque<Refused>>>);
+#[derive(Clone)]
+pub struct Refusals {
+    kept: Arc<Mutex<VecDeque<Refused>>>,
+    scope: Scope,
+}
 
 impl Refusals {
+    pub(super) fn new(scope: Scope) -> Self {
+        Self { kept: Arc::default(), scope }
+    }
+
+    /// Whether the broker judges each of the command's files. If not, mounts refuse them unseen.
+    pub fn are_complete(&self) -> bool {
+        self.scope != Scope::BesideMounts
+    }
+
     /// The latest ones, oldest first, each once.
     pub fn list(&self) -> Vec<Refused> {
-        lock(&self.0).iter().cloned().collect()
+        lock(&self.kept).iter().cloned().collect()
     }
 
     pub(super) fn add(&self, refused: Refused) {
-        let mut kept = lock(&self.0);
+        let mut kept = lock(&self.kept);
         kept.retain(|earlier| *earlier != refused);
         if kept.len() == KEPT {
             let is_probe =

@@ -103,6 +103,10 @@ impl Server {
         }
         let caller = match Caller::new(&self.listener, &self.broker.processes, notification) {
             Ok(caller) => caller,
+            // The mounts judge this one by themselves.
+            Err(_) if matches!(call, Some(Call::Rename(..))) && !self.refusals.are_complete() => {
+                return self.listener.let_pass(notification.id);
+            }
             Err(error) => return self.listener.finish(notification.id, Err(error)),
         };
         let request = Request { broker: self.broker, caller: &caller, refusals: &self.refusals };
@@ -112,9 +116,15 @@ impl Server {
             Some(Call::Change(path, change)) => request.change(path, change),
             Some(Call::Make(path, what)) => request.make(path, what),
             Some(Call::Remove(path, flags)) => request.remove(path, flags),
+            Some(Call::Rename(from, to, _)) if !self.refusals.are_complete() => {
+                request.rename_beside_mounts(from, to)
+            }
             Some(Call::Rename(from, to, flags)) => request.rename(from, to, flags),
             Some(Call::Link(from, to)) => request.link(from, to),
             Some(Call::Socket(call)) => request.socket_call(call),
+            Some(Call::SetLimit(pid)) => {
+                self.broker.processes.check_is_command(pid).map(|()| Answer::Pass)
+            }
             Some(Call::Invalid) => Err(Errno::INVAL),
             None => Err(Errno::NOSYS),
         };

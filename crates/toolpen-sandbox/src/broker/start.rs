@@ -27,7 +27,7 @@ use toolpen_policy::{Author, Guarantee, Rule};
 use super::{
     BROKER, Refusals,
     filter::{self, Scope},
-    kernel::Listener,
+    kernel::{Listener, install_filter},
     lock,
     serve::Server,
 };
@@ -88,7 +88,8 @@ pub fn is_engaged() -> bool {
 
 /// Runs `work` with a command's view of the files and the network.
 pub fn as_a_command<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
-    let Some(handover) = Handover::prepare_for(false)? else { return Ok(work()) };
+    let handover = is_engaged().then(|| Handover::prepare_for(false)).transpose()?;
+    let Some(handover) = handover.flatten() else { return Ok(work()) };
     on_a_thread(|| handover.install().map(|()| work()))
 }
 
@@ -102,31 +103,45 @@ fn on_a_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Resu
 /// The filter for one command, and the way to the thread that waits for its listener.
 pub(crate) struct Handover {
     program: Vec<sock_filter>,
+    /// The filter for a command that can do without the broker, if the host has no listener.
+    fallback: Option<Vec<sock_filter>>,
     socket: OwnedFd,
     pub refusals: Refusals,
 }
 
 impl Handover {
-    /// `None` if the broker is not engaged. Judging begins once a program has been executed.
+    /// `None` if this process has no broker. Judging begins once a program has been executed.
     pub(crate) fn prepare() -> io::Result<Option<Self>> {
         Self::prepare_for(true)
     }
 
     fn prepare_for(new_program: bool) -> io::Result<Option<Self>> {
-        if !is_engaged() {
-            return Ok(None);
-        }
-        let broker = BROKER.get().ok_or_else(|| io::Error::other("there is no broker"))?;
-        let scope = if broker.sockets.is_some() { Scope::FilesAndSockets } else { Scope::Files };
-        let ((ours, theirs), refusals) = (UnixStream::pair()?, Refusals::default());
+        let Some(broker) = BROKER.get() else { return Ok(None) };
+        let scope = match broker.sockets {
+            Some(_) => Scope::FilesAndSockets,
+            None if is_engaged() => Scope::Files,
+            None => Scope::BesideMounts,
+        };
+        let fallback = (scope == Scope::BesideMounts).then(filter::without_listener);
+        // Beside mounts, the broker is not told of the first program.
+        let is_starting = new_program && fallback.is_none();
+        let ((ours, theirs), refusals) = (UnixStream::pair()?, Refusals::new(scope));
         let recorded = refusals.clone();
-        let serve = move || Server::run(broker, ours.into(), recorded, new_program);
+        let serve = move || Server::run(broker, ours.into(), recorded, is_starting);
         thread::Builder::new().name("broker".to_owned()).spawn(serve)?;
-        Ok(Some(Self { program: filter::program(scope), socket: theirs.into(), refusals }))
+        Ok(Some(Self {
+            program: filter::program(scope),
+            fallback,
+            socket: theirs.into(),
+            refusals,
+        }))
     }
 
     /// Puts the calling thread under the broker. Async-signal-safe.
     pub(crate) fn install(&self) -> io::Result<()> {
-        Ok(Listener::install(&self.program)?.send_over(self.socket.as_fd())?)
+        Ok(match (Listener::install(&self.program), &self.fallback) {
+            (Err(_), Some(fallback)) => install_filter(fallback, 0).map(drop),
+            (listener, _) => listener?.send_over(self.socket.as_fd()),
+        }?)
     }
 }

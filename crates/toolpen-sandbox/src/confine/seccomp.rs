@@ -107,7 +107,6 @@ fn refused_by_argument() -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError
     let (tiocsti, tioclinux) = (0x5412, 0x541C);
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     let other_family = families.map(|family| int(0, Is::Ne, family.unsigned_abs()));
-    let sets_a_limit = SeccompCondition::new(2, Width::Qword, Is::Ne, 0)?;
     Ok(vec![
         // A nested user namespace brings capabilities back, and would miss later masks.
         (libc::SYS_clone, vec![makes_user_namespace.clone()]),
@@ -119,8 +118,6 @@ fn refused_by_argument() -> Result<Vec<(c_long, Vec<SeccompRule>)>, BackendError
             libc::SYS_socket,
             vec![SeccompRule::new(other_family.into_iter().collect::<Result<_, _>>()?)?],
         ),
-        // Lowering another process's limits could break the worker.
-        (libc::SYS_prlimit64, vec![SeccompRule::new(vec![int(0, Is::Ne, 0)?, sets_a_limit])?]),
     ])
 }
 
@@ -139,6 +136,13 @@ fn refused_without_namespaces(
     let mut pairs = vec![SeccompRule::new(vec![int(0, Is::Ne, libc::AF_UNIX)?])?];
     let mut rules = Vec::new();
     let has_broker = mechanism == Mechanism::Broker;
+    if !has_broker {
+        // Lowering another process's limits could break the worker. Elsewhere, each command has a
+        // filter of the broker's that sees to this.
+        let sets_a_limit = SeccompCondition::new(2, Width::Qword, Is::Ne, 0)?;
+        let by_pid = SeccompRule::new(vec![int(0, Is::Ne, 0)?, sets_a_limit])?;
+        rules.push((libc::SYS_prlimit64, vec![by_pid]));
+    }
     if network.mode() != NetworkMode::Host {
         // Fast Open connects without `connect`, and so past the broker and Landlock's port rules.
         let mask = libc::MSG_FASTOPEN.unsigned_abs().into();
@@ -248,6 +252,7 @@ mod tests {
         for (call, arguments) in [
             (SYS_shmget, &[][..]),
             (SYS_kill, &[-1]),
+            (SYS_prlimit64, &[1, 0, 8]),
             (SYS_socket, &[AF_INET, SOCK_STREAM]),
             (SYS_socket, &[AF_UNIX, SOCK_STREAM]),
             (SYS_socket, &[AF_NETLINK, SOCK_RAW, NETLINK_USERSOCK]),

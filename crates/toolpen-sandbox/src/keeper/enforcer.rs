@@ -12,11 +12,12 @@ use rustix::fs::FileType;
 use toolpen_policy::{Author, NetworkMode, Rule, resolve};
 
 use super::{
-    HostSockets, Reply,
+    HostSockets, Recording, Reply,
     change_reporter::{ChangeReporter, is_git_settings, short_list},
     classifier::{Action, Classifier, Inherited, TraversableFolders},
     git_files::GitFiles,
     git_guard::GitGuard,
+    git_settings::{self, is_only_kept_by_default},
     masks::Masks,
     read_only,
     scan::{Scan, WatchState},
@@ -42,6 +43,7 @@ pub(super) struct Enforcer<'p> {
     locked: HashSet<PathBuf>,
     /// What [`Reply::locked`] is yet to hold.
     locked_untold: Vec<(OsString, OsString)>,
+    removable_untold: Vec<OsString>,
     warnings: Vec<String>,
     gaps_told: BTreeSet<String>,
     record_is_saved: bool,
@@ -83,6 +85,7 @@ impl<'p> Enforcer<'p> {
             has_had_a_call: false,
             locked: HashSet::new(),
             locked_untold: Vec::new(),
+            removable_untold: Vec::new(),
             warnings: absent
                 .map(|grant| format!("{grant} grants nothing: the path is missing, or denied"))
                 .collect(),
@@ -92,6 +95,7 @@ impl<'p> Enforcer<'p> {
         };
         enforcer.warnings.extend(enforcer.git_files.warning());
         enforcer.add_unknown_repositories(&mut found);
+        enforcer.leave_worktrees_removable(&mut found);
         let links = enforcer.lock_behind_links(&mut found);
         found.retain(|path, action| !enforcer.watch_instead_of_locking(path, *action));
         if enforcer.has_mounts() {
@@ -126,7 +130,9 @@ impl<'p> Enforcer<'p> {
             self.secrets.forget_deleted();
         }
         self.calls += 1;
-        Ok(Reply { locked: mem::take(&mut self.locked_untold), ..self.reply() })
+        let (locked, removable) =
+            (mem::take(&mut self.locked_untold), mem::take(&mut self.removable_untold));
+        Ok(Reply { locked, removable, ..self.reply() })
     }
 
     pub(super) fn end_call(&mut self) -> io::Result<Reply> {
@@ -135,10 +141,15 @@ impl<'p> Enforcer<'p> {
         if !self.is_one_program {
             self.secrets.report_agents_own();
         }
+        self.warnings.extend(self.git_guard.worktrees.cut_off_redirected(true));
         let rebases = self.git_guard.survey(&self.scan.git_directories, &mut self.reporter);
         self.warnings.extend(self.reporter.report(rebases));
         self.warnings.extend(self.git_guard.lfs_warnings());
         Ok(self.reply())
+    }
+
+    pub(super) fn record_settings(&self, path: &Path, text: &[u8]) -> Recording {
+        git_settings::record(self.classifier, self.has_mounts(), path, text)
     }
 
     /// The worker and all its programs have ended.
@@ -152,6 +163,9 @@ impl<'p> Enforcer<'p> {
         self.scan.start_watching();
         for path in self.secrets.readable() {
             self.scan.watch(path, false);
+        }
+        for path in self.git_guard.worktrees.files() {
+            self.scan.watch(&path, false);
         }
         self.catch_up()
     }
@@ -168,6 +182,8 @@ impl<'p> Enforcer<'p> {
             masks.find_moved(&changes, &self.scan)?.iter().for_each(|path| self.scan.revisit(path));
         }
         self.secrets.take_note_of(changes);
+        let git_directories = &mut self.scan.git_directories;
+        self.warnings.extend(self.git_guard.check_worktrees(self.calls > 0, git_directories));
         for (path, action) in mem::take(&mut self.scan.found) {
             self.apply(path, action)?;
         }
@@ -213,7 +229,7 @@ impl<'p> Enforcer<'p> {
             warnings.push(warning.to_owned());
         }
         let hidden_keys = self.secrets.new_hidden_keys();
-        Reply { warnings, masks_are_complete, hidden_keys, locked: Vec::new() }
+        Reply { warnings, masks_are_complete, hidden_keys, ..Reply::default() }
     }
 
     /// Tells git, inotify and the profile what has changed.
@@ -266,6 +282,20 @@ impl<'p> Enforcer<'p> {
                 found.entry(path).or_insert(Action::MakeReadOnly(rule));
             } else {
                 self.reporter.await_path(&path, rule, false);
+            }
+        }
+    }
+
+    fn leave_worktrees_removable(&mut self, found: &mut BTreeMap<PathBuf, Action<'p>>) {
+        for path in self.git_guard.worktrees.files().collect::<Vec<_>>() {
+            if let Some(&Action::MakeReadOnly(rule)) = found.get(&path)
+                && is_only_kept_by_default(self.classifier, &path)
+                && !path.is_symlink()
+            {
+                found.remove(&path);
+                self.git_guard.follow_settings(&path);
+                self.reporter.watch(&path, rule, false);
+                self.removable_untold.push(path.into());
             }
         }
     }

@@ -42,9 +42,11 @@ pub(crate) fn git_variables(
 }
 
 fn settings(folder: &Path) -> Vec<(&'static str, OsString)> {
-    // Git runs this with `sh`, after it has put the quoted path in place of `%f`.
+    // Git runs this with `sh`, after it has put the quoted path in place of `%f`. A stand-in can
+    // turn unreadable between git's open and this one.
     let refuse_stand_in = format!(
-        "{{ read -r line <%f; }} 2>/dev/null; case $line in '{STAND_IN_MARK}'*) \
+        "line=; [ -e %f ] && line='{STAND_IN_MARK}'; {{ read -r line <%f; }} 2>/dev/null; \
+         case $line in '{STAND_IN_MARK}'*) \
          echo toolpen: %f is a hidden secret, and only its stand-in could be staged >&2; exit 1;; \
          esac; command -p cat"
     );

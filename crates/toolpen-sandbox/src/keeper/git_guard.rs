@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::fs::{RenameFlags, renameat_with};
 use toolpen_git::sensitive_settings;
 use toolpen_policy::{
     Policy,
@@ -16,7 +16,11 @@ use toolpen_policy::{
     resolve,
 };
 
-use super::change_reporter::{ChangeReporter, fingerprint};
+use super::{
+    change_reporter::{ChangeReporter, fingerprint},
+    git_worktrees::LinkedWorktrees,
+};
+use crate::root::mount::locate;
 
 const REBASE_LIST: &str = "rebase-merge/git-rebase-todo";
 
@@ -28,6 +32,7 @@ pub(super) struct GitGuard<'p> {
     /// Each `config.worktree` that has come since, with what the user has put there that is not
     /// harmless.
     late_settings: BTreeMap<PathBuf, Option<Vec<Setting>>>,
+    pub worktrees: LinkedWorktrees,
     rebase_lists: BTreeMap<PathBuf, Vec<u8>>,
     /// For each repository with git-lfs objects, the state of its remote branches.
     pushes: BTreeMap<PathBuf, Option<u64>>,
@@ -41,6 +46,10 @@ impl<'p> GitGuard<'p> {
             first: git_directories.clone(),
             seen: git_directories.clone(),
             late_settings: BTreeMap::new(),
+            worktrees: match policy.git_hooks_rule() {
+                Some(_) => LinkedWorktrees::among(git_directories.iter(), policy.workspace()),
+                None => LinkedWorktrees::default(),
+            },
             rebase_lists: BTreeMap::new(),
             pushes: with_lfs.map(|it| (it.clone(), remote_branches(it))).collect(),
         }
@@ -60,7 +69,30 @@ impl<'p> GitGuard<'p> {
         let folder = path.parent().filter(|it| self.first.contains(*it))?;
         // A linked worktree has one by right, and may be made again under its old name.
         let is_linked = folder.parent().is_some_and(|it| it.ends_with("worktrees"));
-        (path.ends_with("commondir") && !is_linked).then(|| set_aside(path))?
+        (path.ends_with("commondir") && !is_linked).then(|| set_aside(path, "appeared"))?
+    }
+
+    /// If `path` is a `config.worktree`, what it holds now is the user's.
+    pub(super) fn follow_settings(&mut self, path: &Path) {
+        if self.is_worktree_settings(path) {
+            self.late_settings.insert(path.to_owned(), foreign_settings(path));
+        }
+    }
+
+    /// A repository that is made in the place of a removed worktree is a new one.
+    pub(super) fn check_worktrees(
+        &mut self,
+        during_a_call: bool,
+        git_directories: &mut BTreeSet<PathBuf>,
+    ) -> Vec<String> {
+        for folder in self.worktrees.take_removed() {
+            git_directories.remove(&folder);
+            self.seen.remove(&folder);
+        }
+        match during_a_call {
+            true => self.worktrees.cut_off_redirected(false),
+            false => self.worktrees.accept_changes(),
+        }
     }
 
     /// The user's own git writes `config.worktree` too, so only one that gains a setting which is not
@@ -74,7 +106,7 @@ impl<'p> GitGuard<'p> {
                 Err(_) => Some(Vec::new()),
             };
             if during_a_call && now != *known && now != Some(Vec::new()) {
-                warnings.extend(set_aside(path));
+                warnings.extend(set_aside(path, "appeared"));
             } else {
                 *known = now;
             }
@@ -153,12 +185,15 @@ fn foreign_settings(path: &Path) -> Option<Vec<Setting>> {
     Some(settings)
 }
 
-fn set_aside(path: &Path) -> Option<String> {
+/// Follows no link to `path`, which could lead to a repository that commands cannot reach.
+pub(super) fn set_aside(path: &Path, event: &str) -> Option<String> {
+    let folder = locate(path.parent()?).ok()?;
     let names = (1..).map(|number| path.with_added_extension(format!("set-aside-{number}")));
     let aside = names.take(1000).find(|name| fs::symlink_metadata(name).is_err())?;
-    renameat_with(CWD, path, CWD, &aside, RenameFlags::NOREPLACE).ok()?;
+    renameat_with(&folder, path.file_name()?, &folder, aside.file_name()?, RenameFlags::NOREPLACE)
+        .ok()?;
     Some(format!(
-        "{path:?} appeared, and would redirect the host's git; it was renamed to {aside:?}"
+        "{path:?} {event}, and would redirect the host's git; it was renamed to {aside:?}"
     ))
 }
 

@@ -124,14 +124,15 @@ impl MaskFiles {
     }
 }
 
-/// The file is unreadable while it is written, so that git never stages a part of it.
+/// The file is unreadable while it is written, so that git never stages a part of it. It is never
+/// emptied, since git may have it open already, and would stage that in the secret's place.
 fn write(folder: &OwnedFd, view: &View) -> io::Result<()> {
     let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
     let mut file = File::from(openat(folder, &view.name, flags, Mode::empty())?);
     fchmod(&file, Mode::empty())?;
-    file.set_len(0)?;
     let Some(content) = &view.content else { return Ok(()) };
     file.write_all(content)?;
+    file.set_len(content.len() as u64)?;
     Ok(fchmod(&file, Mode::from_raw_mode(view.readable_mode))?)
 }
 

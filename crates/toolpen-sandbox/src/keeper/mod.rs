@@ -10,6 +10,8 @@ mod fallback_reaper;
 mod filesystem;
 mod git_files;
 mod git_guard;
+mod git_settings;
+mod git_worktrees;
 mod host_sockets;
 mod listing;
 mod mask_files;
@@ -50,13 +52,14 @@ pub use self::mask_record::SECRETS_FILE;
 use self::{classifier::Classifier, enforcer::Enforcer, masks::Masks, scan::WatchState};
 pub(crate) use self::{
     git_files::git_variables,
+    git_settings::{Recording, SettingsRecorder},
     host_sockets::HostSockets,
     mask_files::{MaskFiles, OWN_FOLDER},
     root_only::only_root_reads,
 };
 use crate::{
     SetupError, Step,
-    broker::{self, TemporaryJournal},
+    broker::{self, SavedCaches, TemporaryJournal},
     error::During,
     frame, gate,
     process::kill_descendants,
@@ -78,6 +81,8 @@ pub(crate) struct KeeperConfig<'p> {
     pub mask_files: Option<MaskFiles>,
     /// `Some` where the broker stands in for all mounts.
     pub temporary: Option<Arc<TemporaryJournal>>,
+    /// Only there, too.
+    pub caches: Option<SavedCaches>,
     /// Whether this is `run`, and not a session of calls.
     pub is_one_program: bool,
     pub gate: Option<OwnedFd>,
@@ -87,6 +92,8 @@ pub(crate) struct KeeperConfig<'p> {
 enum Request {
     Begin,
     End,
+    /// New content for a repository's settings. The answer is a [`Recording`].
+    RecordSettings(OsString, Vec<u8>),
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -100,6 +107,8 @@ struct Reply {
     hidden_keys: Option<HiddenKeys>,
     /// The real path and the name of each protected path that is locked, and was not told before.
     locked: Vec<(OsString, OsString)>,
+    /// The protected files that commands may remove, if they were not told before.
+    removable: Vec<OsString>,
 }
 
 /// Masked dotenv files, each with the names of its keys that `reveal` could show.
@@ -107,7 +116,7 @@ type HiddenKeys = Vec<(PathBuf, Vec<String>)>;
 
 /// The worker's socket to its keeper.
 pub struct Keeper {
-    socket: Mutex<UnixStream>,
+    socket: Arc<Mutex<UnixStream>>,
     has_fallback_reaper: bool,
     hidden_keys: Mutex<Arc<HiddenKeys>>,
 }
@@ -116,10 +125,14 @@ impl Keeper {
     pub(crate) fn greet(stream: UnixStream, scratch: &Path) -> io::Result<Self> {
         frame::write(&stream, &scratch)?;
         Ok(Self {
-            socket: Mutex::new(stream),
+            socket: Mutex::new(stream).into(),
             has_fallback_reaper: false,
             hidden_keys: Mutex::default(),
         })
+    }
+
+    pub(crate) fn settings_recorder(&self) -> SettingsRecorder {
+        SettingsRecorder(Arc::clone(&self.socket))
     }
 
     pub(crate) fn wait_for_release(&self) -> io::Result<()> {
@@ -132,7 +145,7 @@ impl Keeper {
         scratch: &Path,
         temporary: Option<Arc<TemporaryJournal>>,
     ) -> io::Result<()> {
-        let socket = self.socket.get_mut().unwrap_or_else(PoisonError::into_inner).try_clone()?;
+        let socket = self.socket.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?;
         self.has_fallback_reaper = true;
         fallback_reaper::start(socket, scratch.to_owned(), temporary)
     }
@@ -140,9 +153,9 @@ impl Keeper {
     /// Waits until every mask is in place, as they must be before a call runs programs.
     /// Returns the warnings that the keeper has not given yet.
     pub fn begin(&self) -> io::Result<Vec<String>> {
-        let Reply { mut warnings, masks_are_complete, locked, .. } =
+        let Reply { mut warnings, masks_are_complete, locked, removable, .. } =
             self.request(&Request::Begin)?;
-        broker::begin_call(locked.into_iter().map(|(real, name)| (real.into(), name.into())));
+        broker::begin_call(locked, removable);
         if !masks_are_complete {
             let backed_up = broker::back_up_masks().inspect_err(|error| tell(&error.to_string()));
             warnings.extend(backed_up?);
@@ -189,6 +202,7 @@ pub(crate) fn keep(
 ) -> ! {
     let scratch = frame::read::<PathBuf>(&socket).ok();
     let temporary = config.as_ref().and_then(|config| config.temporary.clone());
+    let caches = config.as_mut().and_then(|config| config.caches.take());
     let mut served = match &scratch {
         Some(scratch) => serve(&socket, lifeline, config.as_mut(), scratch),
         None => Ok(None),
@@ -211,6 +225,7 @@ pub(crate) fn keep(
         enforcer.finish();
     }
     if let Some(scratch) = scratch {
+        caches.iter().for_each(|caches| caches.save(&scratch));
         clean_up(&scratch, temporary.as_deref());
     }
     if let Err(error) = served {
@@ -302,6 +317,10 @@ fn serve_next(
     let reply = match (request, enforcer) {
         (Err(_), _) => return Ok(false),
         _ if host_is_gone => return Ok(false),
+        (Ok(Some(Request::RecordSettings(path, text))), enforcer) => {
+            let record = |it: &mut Enforcer| it.record_settings(path.as_ref(), &text);
+            return Ok(frame::write(socket, &enforcer.map_or(Recording::Declined, record)).is_ok());
+        }
         (Ok(_), None) => Reply::default(),
         (Ok(Some(Request::Begin)), Some(enforcer)) => fail_on_shortage(|| enforcer.begin_call())?,
         (Ok(Some(Request::End)), Some(enforcer)) => fail_on_shortage(|| enforcer.end_call())?,

@@ -10,7 +10,7 @@ use std::{
 
 use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags, fstatvfs, open, openat, unlinkat};
 
-use super::{mount, storage::Storage};
+use super::{Layout, mount, storage::Storage};
 use crate::{
     cache_folder::{self, CacheFolder},
     error::{errno_of, is_shortage},
@@ -25,14 +25,14 @@ pub(crate) struct Cache {
 }
 
 /// The workspace's saved layers, which this session alone may use.
-pub(super) struct Saved {
+pub(crate) struct Saved {
     folder: OwnedFd,
     real_path: PathBuf,
 }
 
 impl Saved {
     /// Fails if another session has them, or the profile cannot be written.
-    pub(super) fn claim(state: &Path, workspace: &Path) -> io::Result<Self> {
+    pub(crate) fn claim_for(Layout { state, workspace, .. }: &Layout) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(state)?;
         let lock = CacheFolder(state).lock()?.ok_or(io::ErrorKind::ResourceBusy)?;
         let mut folder = open(state, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
@@ -50,7 +50,11 @@ impl Saved {
         Ok(Self { folder, real_path })
     }
 
-    fn layer_of(&self, cache: &Path) -> io::Result<OwnedFd> {
+    pub(crate) fn existing_layer_of(&self, cache: &Path) -> io::Result<OwnedFd> {
+        mount::locate_in(&self.folder, cache_folder::folder_name_for(cache).as_ref())
+    }
+
+    pub(crate) fn layer_of(&self, cache: &Path) -> io::Result<OwnedFd> {
         if self.real_path.starts_with(cache) || cache.starts_with(&self.real_path) {
             return Err(io::Error::other("the layers of an overlay cannot hold each other"));
         }

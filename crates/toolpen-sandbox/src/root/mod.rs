@@ -25,9 +25,11 @@ use rustix::{
     io::Errno,
 };
 
+pub(crate) use self::cache::Saved;
 pub(crate) use self::layout::{Layout, Node, gives_devices};
 pub use self::resolver::resolver_files;
-use self::{cache::Saved, storage::Storage};
+pub(crate) use self::resolver::resolver_texts;
+use self::storage::Storage;
 use crate::{
     SetupError, Step,
     error::{During, at},
@@ -126,7 +128,7 @@ fn prepare_storage<'l>(
     storage: &mut Storage,
     mounts: &mut HashMap<&'l Path, OwnedFd>,
 ) -> io::Result<()> {
-    let saved = LazyCell::new(|| Saved::claim(&layout.state, &layout.workspace).ok());
+    let saved = LazyCell::new(|| Saved::claim_for(layout).ok());
     for (path, node) in layout.nodes() {
         let tree = match node {
             Node::Private { mode } => storage.folder(*mode).and_then(|it| mount::copy(it, 0)),

@@ -19,7 +19,7 @@ const HOSTS: &str = "/etc/hosts";
 /// The host side applies the host's search domains when it connects.
 const OWN_SETTINGS: &str = "nameserver 127.0.0.1\nsearch .\n";
 
-/// The real paths of the files of which a sandbox with namespaces has versions of its own.
+/// The real paths of the files of which a sandbox has versions of its own.
 pub fn resolver_files(policy: &Policy) -> Vec<PathBuf> {
     [SETTINGS, HOSTS].into_iter().filter_map(|path| replaced(path, policy)).collect()
 }
@@ -32,18 +32,27 @@ fn replaced(path: &str, policy: &Policy) -> Option<PathBuf> {
     policy.decide(Access::Read, Target::file(&real)).is_allowed().then_some(real)
 }
 
+/// Those versions. A file that is missing needs none: programs then ask 127.0.0.1 of their own accord.
+pub(crate) fn resolver_texts(
+    policy: &Policy,
+    over_tcp: bool,
+) -> io::Result<Vec<(PathBuf, String)>> {
+    let settings = format!("{OWN_SETTINGS}{}", if over_tcp { "options use-vc\n" } else { "" });
+    let mut texts = Vec::from_iter(replaced(SETTINGS, policy).map(|path| (path, settings)));
+    if let Some(path) = replaced(HOSTS, policy)
+        && let Ok(hosts) = fs::read(&path)
+    {
+        let own_name = nix::unistd::gethostname()?;
+        let hosts = local_hosts(&String::from_utf8_lossy(&hosts), &own_name.to_string_lossy());
+        texts.push((path, hosts));
+    }
+    Ok(texts)
+}
+
 impl Root {
-    /// A file that is missing needs no cover: programs then ask 127.0.0.1 of their own accord.
     pub(crate) fn cover_resolver_files(&self, policy: &Policy) -> io::Result<()> {
-        if let Some(path) = replaced(SETTINGS, policy) {
-            self.cover(&path, ".resolv.conf", OWN_SETTINGS)?;
-        }
-        if let Some(path) = replaced(HOSTS, policy)
-            && let Ok(hosts) = fs::read(&path)
-        {
-            let own_name = nix::unistd::gethostname()?;
-            let hosts = local_hosts(&String::from_utf8_lossy(&hosts), &own_name.to_string_lossy());
-            self.cover(&path, ".hosts", &hosts)?;
+        for (number, (path, text)) in resolver_texts(policy, false)?.iter().enumerate() {
+            self.cover(path, &format!(".resolver-{number}"), text)?;
         }
         Ok(())
     }

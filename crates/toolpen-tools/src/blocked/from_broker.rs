@@ -3,10 +3,10 @@
 //! Programs probe many paths that they can do without. A refusal counts if an error line names its
 //! path, or if the command failed with nothing else to blame.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toolpen_policy::{Access, Denial, Policy, Target};
-use toolpen_sandbox::broker::{Effect, Refused};
+use toolpen_sandbox::broker::{Effect, Refusals, Refused};
 
 use super::{
     attempt::Attempt,
@@ -22,11 +22,7 @@ pub(super) struct BrokerRefusals<'a> {
 
 impl BrokerRefusals<'_> {
     /// The latest of those that `complaint` is about.
-    pub(super) fn named_by(
-        &self,
-        complaint: &Complaint,
-        named: &[std::path::PathBuf],
-    ) -> Option<Denial> {
+    pub(super) fn named_by(&self, complaint: &Complaint, named: &[PathBuf]) -> Option<Denial> {
         let is_named =
             |path: &Path| named.iter().any(|it| it == path) || mentions(complaint.line, path);
         let is_meant = |refused: &&Refused| match refused {
@@ -96,6 +92,26 @@ impl BrokerRefusals<'_> {
             _ => None,
         }
     }
+}
+
+/// The settings that git was kept from recording, each with its file.
+pub(super) fn git_settings(refusals: &Refusals, policy: &Policy) -> Vec<(PathBuf, Denial)> {
+    let explain = |refused| {
+        let Refused::GitSetting { path, key } = refused else { return None };
+        let kept = policy.check(Access::Write, Target::file(&path)).err();
+        let by = kept.map(|denial| format!(" ({})", denial.rule)).unwrap_or_default();
+        let denial = Denial {
+            access: "set".to_owned(),
+            target: key,
+            rule: format!(
+                "{path:?} takes only settings that cannot make the host run a program{by}"
+            ),
+            remedy: "pass it to one command with `git -c KEY=VALUE`, or ask the user to set it"
+                .to_owned(),
+        };
+        Some((path, denial))
+    };
+    refusals.list().into_iter().filter_map(explain).collect()
 }
 
 /// Whether `line` holds `path`, and not as a part of a longer one.

@@ -7,7 +7,7 @@ use toolpen_policy::{Denial, Guarantee, Policy};
 use super::{
     attempt::Attempt,
     complaints::{self, Complaint, Symptom},
-    from_broker::BrokerRefusals,
+    from_broker::{BrokerRefusals, git_settings},
     judge::{Judge, MAX_DENIALS},
     names, nested, network,
 };
@@ -22,7 +22,7 @@ pub(super) fn explain_under(
     missing: &[Guarantee],
 ) -> Vec<Denial> {
     let judge = Judge::inside(policy, missing);
-    let refusals = attempt.refusals.as_ref();
+    let refusals = attempt.refusals.as_ref().filter(|it| it.are_complete());
     let broker = refusals.map(|it| BrokerRefusals { list: it.list(), policy, judge: &judge });
     // Where there are mounts too, they refuse what the broker never sees.
     let guesses = broker.is_none() || !missing.contains(&Guarantee::PrivateRoot);
@@ -69,6 +69,11 @@ pub(super) fn explain_under(
         if is_unexplained {
             found.add(judge.suspect(path, how == Use::Written));
         }
+    }
+    // Git often carries on, and exits with 0, when it could not record a setting.
+    for (file, denial) in attempt.refusals.iter().flat_map(|it| git_settings(it, policy)) {
+        found.0.retain(|other| Path::new(&other.target) != file);
+        found.add([denial]);
     }
     found.0.into_iter().map(|denial| judge.with_host_note(denial)).collect()
 }

@@ -118,7 +118,7 @@ impl<'a> Judge<'a> {
     /// protected folder is lifted whole.
     pub(super) fn check(&self, access: Access, path: &Path) -> Option<Denial> {
         let mut refusal = self.policy.refusal(access, self.target(path))?;
-        stores::widen(self.policy, &mut refusal, self.in_private_root);
+        stores::widen(self.policy, &mut refusal, self.has_private_storage);
         let mut denial = self.policy.put_in_words(refusal);
         let is_protected = |folder: &&Path| {
             let reason = self.policy.decide(access, Target::folder(folder)).reason;

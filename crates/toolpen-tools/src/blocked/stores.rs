@@ -11,7 +11,7 @@ use toolpen_policy::{
 const CACHES: &str = ".cache";
 const DATA: [&str; 2] = [".local/share", ".local/state"];
 
-/// Offers the whole store, as a `cache` if that serves. Without mounts, `has_caches` is false.
+/// Offers the whole store, as a `cache` if that serves. On Landlock alone, `has_caches` is false.
 pub(super) fn widen(policy: &Policy, refusal: &mut Refusal, has_caches: bool) {
     let path = Path::new(&refusal.target);
     let (Cause::NotGranted { access, .. }, Remedy::Add { additions, .. }) =

@@ -2,7 +2,7 @@
 //!
 //! Any user may bind any address in 127.0.0.0/8. Each session takes one at random, and its servers
 //! listen there whatever address they ask for. A connection leads only to a port that the session
-//! has bound, to the proxy, or to a relay for `host_ports`.
+//! has bound, to the proxy, or to one of the host side's relays.
 
 use std::{
     collections::HashMap,
@@ -24,7 +24,7 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 use toolpen_policy::NetworkMode;
 
-use super::{Socket, bind_or_free};
+use super::{DirectRelay, Socket, bind_or_free};
 use crate::{
     Spec,
     broker::{Refusals, Refused, kernel, lock},
@@ -52,6 +52,7 @@ pub(super) struct Loopback {
     address: SessionAddress,
     /// For each port that leads out, the host's port of its relay.
     relays: HashMap<u16, u16>,
+    direct: Option<DirectRelay>,
     /// The real address behind each of the session's addresses and ports that has been bound.
     bound: Mutex<HashMap<SocketAddrV4, SocketAddrV4>>,
 }
@@ -62,6 +63,7 @@ impl Loopback {
         (spec.policy.network().mode() != NetworkMode::Host).then(|| Self {
             address: spec.findings.session_address,
             relays: spec.relays.iter().copied().chain(unmoved).collect(),
+            direct: spec.direct.cloned(),
             bound: Mutex::default(),
         })
     }
@@ -100,22 +102,27 @@ impl Loopback {
         Ok(given)
     }
 
-    /// The real address for a connection to `given`.
+    /// The real address for a connection to `given`, and what to send there first.
     pub(super) fn route(
         &self,
         socket: &Socket,
         given: &[u8],
         refusals: &Refusals,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
         let asked = parse(socket, given)?;
         let refuse = |errno| {
             refusals.add(Refused::Connection(asked));
             errno
         };
-        if socket.kind != libc::SOCK_STREAM || !is_local(asked.ip()) {
+        let on_host = |port| encode(socket, SocketAddrV4::new(Ipv4Addr::LOCALHOST, port));
+        if let Some(direct) = self.direct.as_ref().filter(|_| socket.kind == libc::SOCK_STREAM)
+            && let Some(greeting) = direct.greeting_for(asked)
+        {
+            return Ok((on_host(direct.port), Some(greeting)));
+        } else if socket.kind != libc::SOCK_STREAM || !is_local(asked.ip()) {
             return Err(refuse(Errno::NETUNREACH));
         } else if let Some(relay) = self.relays.get(&asked.port()) {
-            return Ok(encode(socket, SocketAddrV4::new(Ipv4Addr::LOCALHOST, *relay)));
+            return Ok((on_host(*relay), None));
         }
         let mut candidates =
             self.address.of_servers().map(|ip| SocketAddrV4::new(ip, asked.port()));
@@ -126,7 +133,7 @@ impl Loopback {
         for real in bound.into_iter().flatten() {
             // Once the session's server has gone, one of the host's on every address would answer.
             if is_taken(real)? && !self.is_hosts(real.port())? {
-                return Ok(encode(socket, real));
+                return Ok((encode(socket, real), None));
             }
         }
         Err(refuse(Errno::CONNREFUSED))

@@ -3,6 +3,7 @@
 //! A default container lets no process take another's descriptor. So the broker makes each socket
 //! itself, and keeps a copy until the socket listens or is connected.
 
+mod direct;
 mod loopback;
 mod unix;
 
@@ -17,12 +18,12 @@ use rustix::{
     fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat},
     io::{Errno, Result},
     net::{
-        AddressFamily, Protocol, SocketFlags, SocketType, listen, socket_with,
+        AddressFamily, Protocol, SendFlags, SocketFlags, SocketType, listen, send, socket_with,
         sockopt::socket_error,
     },
 };
 
-pub use self::loopback::SessionAddress;
+pub use self::{direct::DirectRelay, loopback::SessionAddress};
 use self::{loopback::Loopback, unix::UnixNames};
 use super::{
     calls::SocketCall,
@@ -98,15 +99,18 @@ impl Sockets {
         lock(&self.table).sockets.remove(&socket.inode);
     }
 
-    /// Connects without blocking the broker. The caller waits, if its socket does.
+    /// Connects without blocking the broker. The caller waits, if its socket does, or if there is a
+    /// `greeting` to send first.
     fn connect(
         &'static self,
         socket: Arc<Socket>,
         address: Vec<u8>,
         target: Option<Handle>,
+        greeting: Option<Vec<u8>>,
     ) -> Result<Answer> {
         let flags = fcntl_getfl(&socket.fd)?;
-        let (blocks, mut is_under_way) = (!flags.contains(OFlags::NONBLOCK), false);
+        let blocks = !flags.contains(OFlags::NONBLOCK) || greeting.is_some();
+        let mut is_under_way = false;
         let mut attempt = move || {
             // The address may name this handle.
             let _ = &target;
@@ -127,6 +131,9 @@ impl Sockets {
                 Err(Errno::AGAIN) if blocks => {}
                 Ok(()) | Err(Errno::INPROGRESS) if socket.kind != libc::SOCK_DGRAM => {
                     self.let_go(&socket);
+                    if let Some(greeting) = &greeting {
+                        send(&socket.fd, greeting, SendFlags::NOSIGNAL | SendFlags::DONTWAIT)?;
+                    }
                     return outcome.map(|()| Some(DONE));
                 }
                 _ => return outcome.map(|()| Some(DONE)),
@@ -155,14 +162,17 @@ impl Request<'_> {
             SocketCall::Connect { fd, address, length } => {
                 let socket = self.noted(sockets, fd)?.copy.ok_or(Errno::ISCONN)?;
                 let address = self.read_address(address, length)?;
+                let mut greeting = None;
                 let (address, target) = match (socket.family, &sockets.loopback) {
                     (libc::AF_UNIX, _) => self.route_unix(sockets, address)?,
                     (libc::AF_INET | libc::AF_INET6, Some(loopback)) => {
-                        (loopback.route(&socket, &address, self.refusals)?, None)
+                        let real;
+                        (real, greeting) = loopback.route(&socket, &address, self.refusals)?;
+                        (real, None)
                     }
                     _ => (address, None),
                 };
-                sockets.connect(socket, address, target)
+                sockets.connect(socket, address, target, greeting)
             }
             SocketCall::Listen { fd, backlog } => match self.noted(sockets, fd)? {
                 Noted { copy: Some(socket), name, .. } => {
