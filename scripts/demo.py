@@ -1,4 +1,7 @@
-"""Plays an agent in a scratch project: mends a bug, then meets the policy. Checks each outcome."""
+"""Plays an agent in a scratch project: mends a bug, meets the policy, and has an accident.
+
+Each outcome is checked.
+"""
 
 import json
 import shlex
@@ -31,20 +34,23 @@ class Agent:
     binary: str
     project: Path
 
+    def toolpen(self, *words: str) -> str:
+        print(f"$ toolpen {shlex.join(words)}", flush=True)
+        command = [self.binary, *words]
+        run = subprocess.run(command, cwd=self.project, stdout=subprocess.PIPE, text=True)
+        expect(run.returncode in (0, 1), "toolpen to run")
+        return run.stdout
+
     def call(self, tool: str, **arguments: str) -> dict[str, Any]:
-        command = ["call", tool, json.dumps(arguments)]
-        print(f"$ toolpen {shlex.join(command)}", flush=True)
-        run = subprocess.run([self.binary, *command], cwd=self.project, stdout=subprocess.PIPE)
-        expect(run.returncode in (0, 1), "toolpen to make the call")
-        result: dict[str, Any] = json.loads(run.stdout)
+        result: dict[str, Any] = json.loads(self.toolpen("call", tool, json.dumps(arguments)))
         print(textwrap.indent(summary(result).rstrip(), "    "))
         return result
 
 
 def summary(result: dict[str, Any]) -> str:
     """The part of a result that a person wants to see."""
-    if result.get("error"):
-        return textwrap.fill(result["error"], 96, break_long_words=False, break_on_hyphens=False)
+    if said := result.get("error") or (not result.get("output") and result.get("_warning")):
+        return textwrap.fill(said, 96, break_long_words=False, break_on_hyphens=False)
     if "matches" in result:
         return "\n".join(f"{m['path']}:{m['line']}: {m['content']}" for m in result["matches"])
     return str(result.get("output") or result.get("diff") or result.get("content", ""))
@@ -81,6 +87,19 @@ def meet_the_policy(agent: Agent, outside: Path) -> None:
     expect(SECRET not in output, "the secrets to stay hidden")
 
 
+def undo_an_accident(agent: Agent) -> None:
+    cart = agent.project / "cart.py"
+    mended = cart.read_text()
+    print("\n# 6. The agent deletes the mended code, of which there is no other copy.")
+    agent.call("terminal", command="rm *.py")
+    expect(not cart.exists(), "the code to be gone")
+
+    print("\n# 7. See what it did, and take that back.")
+    for command in ("changes", "undo"):
+        print(textwrap.indent(agent.toolpen(command).rstrip(), "    "))
+    expect(cart.exists() and cart.read_text() == mended, "the code to be back")
+
+
 def main() -> None:
     # Not under /tmp, which the sandbox replaces: it is the policy that should hide the neighbour.
     with tempfile.TemporaryDirectory(prefix="toolpen-demo-", dir="/var/tmp") as scratch:
@@ -94,6 +113,7 @@ def main() -> None:
         agent = Agent(sys.argv[1], project)
         fix_the_bug(agent)
         meet_the_policy(agent, outside)
+        undo_an_accident(agent)
 
 
 if __name__ == "__main__":

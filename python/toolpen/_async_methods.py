@@ -129,3 +129,16 @@ class AsyncMethods(ABC):
     async def audit(self) -> results.Audit:
         """Where the audit log is, and its latest hash."""
         return cast(results.Audit, await self._request("toolpen/audit", {}))
+
+    async def checkpoint(self) -> str:
+        """Saves the workspace as it is. Returns a mark for `changes` and `restore`."""
+        return cast(str, (await self._request("toolpen/checkpoint", {}))["mark"])
+
+    async def changes(self, since: str | None = None) -> list[results.Change]:
+        """How the workspace differs from a mark, or with none what this session has changed."""
+        reply = await self._request("toolpen/changes", given(locals()))
+        return cast(list[results.Change], reply["changes"])
+
+    async def restore(self, mark: str) -> results.Restored:
+        """Puts the workspace back as it was at a mark, whoever has changed it since."""
+        return cast(results.Restored, await self._request("toolpen/restore", given(locals())))

@@ -28,6 +28,7 @@ class AsyncSession(AsyncMethods):
         entry: Literal["cli", "gateway", "cron"] | None = None,
         workdir: StrPath | None = None,
         context_length: int | None = None,
+        checkpoints: bool = True,
         binary: StrPath | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:

@@ -55,3 +55,6 @@ class Methods(ABC):
     compressed = _blocking(AsyncMethods.compressed)
     restore_todos = _blocking(AsyncMethods.restore_todos)
     audit = _blocking(AsyncMethods.audit)
+    checkpoint = _blocking(AsyncMethods.checkpoint)
+    changes = _blocking(AsyncMethods.changes)
+    restore = _blocking(AsyncMethods.restore)

@@ -25,10 +25,12 @@ class Server:
         self,
         binary: StrPath | None = None,
         env: Mapping[str, str] | None = None,
+        checkpoints: bool = True,
         **flags: StrPath | int,
     ) -> None:
         program = find_binary() if binary is None else os.fspath(binary)
         given = [_flag(name, value) for name, value in flags.items()]
+        given += [] if checkpoints else ["--no-checkpoints"]
         self._owner = os.getpid()
         self._stopping = threading.RLock()
         self._why_gone: str | None = None

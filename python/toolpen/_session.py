@@ -30,6 +30,7 @@ class Session(Methods):
         entry: Literal["cli", "gateway", "cron"] | None = None,
         workdir: StrPath | None = None,
         context_length: int | None = None,
+        checkpoints: bool = True,
         binary: StrPath | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:

@@ -1,6 +1,6 @@
 """The types of results. Each is a plain dict, in which a key is there only when it applies."""
 
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 
 class Denial(TypedDict):
@@ -161,3 +161,26 @@ class Audit(TypedDict):
 
     log: str
     head: str
+
+
+class Change(TypedDict):
+    """`path` is relative to the workspace. `call` is None if no call made the change."""
+
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+    call: int | None
+
+
+class Omission(TypedDict):
+    """A path that was left as it is, and why."""
+
+    path: str
+    reason: str
+
+
+class Restored(TypedDict):
+    """What a restore changed, what it could not write, and what checkpoints leave out."""
+
+    restored: list[Change]
+    conflicts: list[Omission]
+    not_covered: list[Omission]

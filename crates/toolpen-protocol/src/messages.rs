@@ -51,6 +51,8 @@ pub enum Job {
     },
     /// Complete the half-typed reference at the end of this text, under the key `completions`.
     Complete(String),
+    /// Deliver the rule files of these folders, in which the host has seen changes.
+    FindRules(Vec<String>),
     /// Deliver nested rules afresh.
     ForgetRules,
     /// Try raw system calls, past every policy check. The answer is under the key `answer`.

@@ -19,6 +19,9 @@ pub enum Error {
     /// The worker process did not start.
     #[error("{0}")]
     Worker(String),
+    /// A checkpoint could not be made, read or restored.
+    #[error("{0}")]
+    Checkpoint(String),
 }
 
 impl Error {

@@ -1,6 +1,7 @@
-//! The one path of every tool call, a script's included: log, validate, gate, backend, log.
+//! The one path of every tool call, a script's included: log, validate, gate, checkpoint,
+//! backend, checkpoint, log.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::{Mutex, MutexGuard};
@@ -18,11 +19,14 @@ use crate::{
     audit::{LoggedCall, Outcome},
     blocked::{Brevity, add_causes_on_the_host},
     channel::{Backlog, Channel, Event},
+    checkpoints::Checkpoints,
     network::{ConnectionFailure, Recorder, UrlScope, drop_guesses, fetch_pages},
 };
 
 /// Calls that run at once. Further ones wait their turn.
 const MAX_CONCURRENT_CALLS: usize = 128;
+/// Of the folders that one call has changed, those in which rule files are looked for.
+const MAX_CHANGED_FOLDERS: usize = 500;
 /// Hermes' newer names for two tools.
 const ALIASES: [(&str, &str); 2] = [("todo_list", "todo"), ("process_manage", "process")];
 /// What the log calls the expansion of a message's references.
@@ -42,6 +46,7 @@ pub(crate) enum Caller {
 pub(crate) struct Pipeline {
     pub channel: Channel,
     pub recorder: Arc<Recorder>,
+    pub checkpoints: Option<Checkpoints>,
     policy: Policy,
     /// Whether the backend is `sandbox`.
     is_confined: bool,
@@ -56,10 +61,12 @@ impl Pipeline {
         is_confined: bool,
         channel: Channel,
         recorder: Arc<Recorder>,
+        checkpoints: Option<Checkpoints>,
     ) -> Self {
         Self {
             channel,
             recorder,
+            checkpoints,
             policy,
             is_confined,
             brevity: Brevity::default(),
@@ -86,7 +93,7 @@ impl Pipeline {
     }
 
     async fn call_in_full(&self, caller: Caller, tool: &str, arguments: Value) -> Value {
-        let entry = match self.recorder.log.begin(canonical(tool), &arguments, None) {
+        let mut entry = match self.recorder.log.begin(canonical(tool), &arguments, None) {
             Ok(entry) => entry,
             Err(error) => return failure(error).result.into(),
         };
@@ -98,7 +105,7 @@ impl Pipeline {
         let mut reply = if tool.name == todo::NAME {
             self.todo(&arguments)
         } else {
-            self.run_tool(tool.name, arguments, entry.id).await
+            self.run_tracked(tool.name, arguments, &mut entry).await
         };
         reply.warnings.extend(ignored);
         if tool.name == programs::UPLOAD {
@@ -107,6 +114,37 @@ impl Pipeline {
             return with_warnings(reply).into();
         }
         self.deliver(entry, Some(tool.name), reply)
+    }
+
+    /// Runs a tool between two checkpoints. What it changed goes to the log, and brings rule files.
+    async fn run_tracked(
+        &self,
+        tool: &str,
+        arguments: Object,
+        entry: &mut LoggedCall<'_>,
+    ) -> Reply {
+        let tracked = match &self.checkpoints {
+            Some(checkpoints) => checkpoints.begin(tool, entry.id).await,
+            None => None,
+        };
+        let mut reply = self.run_tool(tool, arguments, entry.id).await;
+        let Some(tracked) = tracked else { return reply };
+        let changes = tracked.end().await;
+        entry.changed = changes.paths;
+        reply.warnings.extend(changes.warnings);
+        let is_new =
+            |folder: &&str| !reply.touched.iter().any(|path| Path::new(path).starts_with(folder));
+        let folders = changes.folders.iter().filter_map(|folder| folder.to_str());
+        let folders =
+            Vec::from_iter(folders.take(MAX_CHANGED_FOLDERS).filter(is_new).map(str::to_owned));
+        if !folders.is_empty() {
+            // In the backlog meanwhile, so that a cancellation here loses no rule file.
+            self.channel.defer(&mut reply);
+            if let Ok(mut found) = self.channel.ask(Job::FindRules(folders)).await {
+                self.channel.defer(&mut found);
+            }
+        }
+        reply
     }
 
     /// Adds the connections that were refused meanwhile to the result's `blocked`, and the causes

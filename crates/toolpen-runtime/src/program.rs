@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 
+use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
+use toolpen_checkpoint::Writer;
 use toolpen_policy::text::tell;
 use toolpen_protocol::Object;
 use toolpen_sandbox::{Program, Running};
@@ -34,10 +36,20 @@ impl Config {
         let (recorder, network_thread) = Recorder::start(&folder, &opening, plan)?;
         let arguments =
             json!({ "argv": Vec::from_iter(command.iter().map(|it| it.to_string_lossy())) });
-        let entry = recorder.log.begin(TOOL, &arguments, None).map_err(Error::Config)?;
+        let mut entry = recorder.log.begin(TOOL, &arguments, None).map_err(Error::Config)?;
+        let mut tracker = self.tracker(recorder.log.path());
+        if let Some(tracker) = &mut tracker {
+            interruptibly(|| tracker.begin(entry.id, Writer::Program));
+            tracker.take_warning().inspect(|warning| tell(warning));
+        }
         let watched = recorder.failures.watch(entry.id);
         let mut ending = running.finish()?;
         network_thread.stop();
+        if let Some(mut tracker) = tracker {
+            let changes = tracker.end(entry.id);
+            changes.warnings.iter().for_each(|warning| tell(warning));
+            entry.changed = changes.paths;
+        }
         for failure in watched.claim(&[]) {
             let said = match failure {
                 ConnectionFailure::Refused(denial) => ending.blocked.push_mut(denial).to_string(),
@@ -57,6 +69,14 @@ impl Config {
         recorder.log.close();
         Ok(ending.imitate())
     }
+}
+
+/// Signals are being held for the program. One that comes during a long checkpoint ends toolpen.
+fn interruptibly(work: impl FnOnce()) {
+    let signals = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
+    let _ = signals.thread_unblock();
+    work();
+    let _ = signals.thread_block();
 }
 
 /// Leaves what was found out about this host in `setup`.

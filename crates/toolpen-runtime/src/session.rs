@@ -12,6 +12,7 @@ use crate::{
     Config, Error, TodoList, ToolSpec,
     audit::Opening,
     channel::Channel,
+    checkpoints::Checkpoints,
     network::{NetworkThread, Recorder, UrlScope},
     pipeline::{Caller, Pipeline, TOOLS_OF_PROGRAMS},
 };
@@ -41,7 +42,9 @@ impl Session {
         let network = config.policy.network();
         let has_network =
             !setup.confined || network.has_routes() || network.mode() == NetworkMode::Host;
-        let pipeline = Pipeline::new(config.policy.clone(), setup.confined, channel, recorder);
+        let checkpoints = config.tracker(recorder.log.path()).map(Checkpoints::new);
+        let pipeline =
+            Pipeline::new(config.policy.clone(), setup.confined, channel, recorder, checkpoints);
         Ok(Self {
             context,
             window: config.tuning.window.value,
@@ -138,10 +141,17 @@ impl Session {
         self.pipeline.recorder.log.head()
     }
 
+    pub(crate) fn checkpoints(&self) -> Option<&Checkpoints> {
+        self.pipeline.checkpoints.as_ref()
+    }
+
     /// Ends the session, waits until its processes are gone, and closes its log.
     pub async fn close(&self) {
         self.pipeline.channel.close().await;
         self.network_thread.stop();
         self.pipeline.recorder.log.close();
+        if let Some(checkpoints) = self.checkpoints() {
+            checkpoints.close().await;
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::mpsc, thread, time::Duration};
 
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
-use toolpen_runtime::{Backend, Exec, Options, Session};
+use toolpen_runtime::{Backend, ChangeKind, Exec, Options, Session};
 
 fn main() {
     toolpen_runtime::serve_if_worker();
@@ -15,6 +15,7 @@ fn main() {
         a_session_outlives_the_thread_that_opened_it,
         dropping_a_call_ends_its_command,
         programs_get_exact_bytes_and_errnos,
+        a_restore_resets_the_workspace,
     ];
     for backend in [Backend::Local, Backend::Sandbox] {
         for test in tests {
@@ -63,6 +64,24 @@ fn dropping_a_call_ends_its_command(runtime: &Runtime, options: &Options) {
         let gone =
             tokio::time::timeout(Duration::from_secs(50), gone).await.expect("it never ended");
         assert_eq!(gone["exit_code"], 0);
+        session.close().await;
+    });
+}
+
+fn a_restore_resets_the_workspace(runtime: &Runtime, options: &Options) {
+    runtime.block_on(async {
+        let session = Session::open(&options.resolve().unwrap()).await.unwrap();
+        session.write_bytes("a", b"work").await.unwrap();
+        let mark = session.checkpoint().await.unwrap();
+        session.call("terminal", json!({ "command": "mv a b" })).await;
+        let changes = session.changes(Some(&mark)).await.unwrap().changes;
+        let listed = Vec::from_iter(changes.iter().map(|it| (&*it.path, it.kind)));
+        assert_eq!(listed, [("a", ChangeKind::Deleted), ("b", ChangeKind::Added)]);
+        assert_eq!(session.restore(&mark).await.unwrap().restored.len(), 2);
+        assert_eq!(
+            session.call("terminal", json!({ "command": "cat a*" })).await["output"],
+            "work"
+        );
         session.close().await;
     });
 }

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use toolpen_runtime::{Backend, Entry, Options};
 
 use crate::{
-    commands::{AuditCommand, PolicyCommand},
+    commands::{AuditCommand, ChangesArgs, PolicyCommand, UndoArgs},
     mcp::McpArgs,
 };
 
@@ -62,6 +62,9 @@ pub(crate) struct Flags {
     /// The model's window, which sizes the context and the budget for references [default: 128000]
     #[arg(long, global = true, value_name = "TOKENS")]
     context_length: Option<NonZeroUsize>,
+    /// Save no checkpoints, so that this session's changes cannot be undone
+    #[arg(long, global = true)]
+    no_checkpoints: bool,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -89,6 +92,19 @@ pub(crate) enum Command {
     /// Serve the tools to MCP clients, on standard input and output or over HTTP
     #[command(after_help = "Example: toolpen mcp --http 8750 --root /srv/projects")]
     Mcp(McpArgs),
+    /// List what the agent changed in the workspace, call by call
+    #[command(after_help = "Example: toolpen changes --diff")]
+    Changes(ChangesArgs),
+    /// Take the agent's changes back, and leave yours
+    #[command(after_help = "Example: toolpen undo --to 12 src")]
+    Undo(UndoArgs),
+    /// Take the last undo back
+    #[command(after_help = "Example: toolpen redo")]
+    Redo {
+        /// Also overwrite what has changed since. It is saved first, and the next redo brings it back
+        #[arg(long)]
+        force: bool,
+    },
     /// Show what this host can enforce, and how to get the rest
     #[command(after_help = "Example: toolpen doctor")]
     Doctor,
@@ -187,6 +203,7 @@ impl Flags {
         options.workdir = self.workdir.clone();
         options.context_length = self.context_length.map(NonZeroUsize::get);
         options.backend = self.backend;
+        options.checkpoints = self.no_checkpoints.then_some(false);
         options.policy = self.policy.clone();
         options.policy_hash = self.policy_hash.clone();
         options.workspace = self.workspace.clone();

@@ -49,6 +49,9 @@ fn dispatch(Cli { flags, command }: Cli) -> Result<ExitCode, Fatal> {
         }
         Command::Call { tool, arguments } => block_on(commands::call(&options, &tool, arguments)),
         Command::Mcp(args) => block_on(mcp::serve(&options, args)),
+        Command::Changes(args) => commands::changes(&options, args, flags.json),
+        Command::Undo(args) => commands::undo(&options, args, flags.json),
+        Command::Redo { force } => commands::redo(&options, force, flags.json),
         Command::Doctor => block_on(commands::doctor(flags.json)),
         Command::Expand { text } => block_on(commands::expand(&options, text, flags.json)),
         Command::Context => commands::context(&options, flags.json).map(succeeded),

@@ -37,6 +37,14 @@ pub(crate) fn say(text: &str) {
     if io::stdout().is_terminal() { write_line(&printable(text)) } else { write_line(text) }
 }
 
+/// Prints bytes as they are, unless a terminal would obey them.
+pub(crate) fn say_bytes(bytes: &[u8]) {
+    let shown = io::stdout().is_terminal().then(|| printable(&String::from_utf8_lossy(bytes)));
+    if let Err(error) = io::stdout().write_all(shown.as_ref().map_or(bytes, String::as_bytes)) {
+        let _ = FAILURE.set(error);
+    }
+}
+
 /// Prints a line, with its `verdict` in colour where that is wanted.
 pub(crate) fn say_marked(before: &str, tone: Tone, verdict: &str, after: &str) {
     if wants_colour(&io::stdout()) {

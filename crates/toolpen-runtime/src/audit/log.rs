@@ -48,6 +48,8 @@ pub(crate) struct LoggedCall<'a> {
     log: &'a Log,
     /// The `seq` of its record.
     pub id: u64,
+    /// The paths in the workspace that it has changed.
+    pub changed: Vec<String>,
     started: Instant,
     hidden: MaskedWords,
 }
@@ -90,7 +92,7 @@ impl Log {
         let mut writer = self.writer.lock();
         let id = self.announce(&mut writer, &Record::Call(call), "the call did not run")?;
         writer.running.insert(id);
-        Ok(LoggedCall { log: self, id, started: Instant::now(), hidden })
+        Ok(LoggedCall { log: self, id, changed: Vec::new(), started: Instant::now(), hidden })
     }
 
     /// Records a connection. If that fails, it must not be made.
@@ -146,7 +148,7 @@ impl LoggedCall<'_> {
     pub(crate) fn finish(self, outcome: &Outcome) -> Result<(), String> {
         let time = self.started.elapsed();
         let finish = Finish::new(self.id, time, outcome, &self.log.masker, &self.hidden);
-        self.write(finish).map_err(|error| {
+        self.write(finish.with_changes(&self.changed, &self.hidden)).map_err(|error| {
             format!("The call ran, but its outcome is missing from the audit log: {error}.")
         })
     }

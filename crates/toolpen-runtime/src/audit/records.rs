@@ -38,6 +38,7 @@ const QUOTING_TOOLS: [&str; 3] = ["patch", "execute_code", "todo"];
 /// No word of a program's command line holds a NUL.
 const BETWEEN_WORDS: &str = " \0";
 const MAX_ARGUMENTS: usize = 32;
+const MAX_CHANGED: usize = 200;
 const MAX_NAME_BYTES: usize = 60;
 const MAX_ERROR_BYTES: usize = 300;
 
@@ -224,6 +225,11 @@ pub(super) struct Finish<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     touched: Vec<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    changed: Vec<Cow<'a, str>>,
+    /// How many more there are than `changed` lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more_changed: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     refusals: Vec<Denial>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rules: Vec<Value>,
@@ -280,6 +286,15 @@ impl<'a> Finish<'a> {
                 .map(|rule| json!({ "path": rule.path, "content": Digest::of(&rule.content) }))
                 .collect(),
             reports,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn with_changes(self, paths: &'a [String], hidden: &MaskedWords) -> Self {
+        Self {
+            changed: paths.iter().take(MAX_CHANGED).map(|it| hidden.remove_from(it)).collect(),
+            more_changed: paths.len().checked_sub(MAX_CHANGED).filter(|more| *more > 0),
+            ..self
         }
     }
 }

@@ -34,9 +34,9 @@ pub struct Config {
     pub(crate) tuning: Tuning,
     places: Places,
     backend: Backend,
-    profile: PathBuf,
+    pub(crate) profile: PathBuf,
     workspace_is_implied: bool,
-    status: Status,
+    pub(crate) status: Status,
 }
 
 impl Options {
@@ -94,6 +94,7 @@ impl Options {
             timeout: tuning.timeout.clone(),
             code_timeout: tuning.code_timeout.clone(),
             context_length: tuning.window.clone(),
+            checkpoints: tuning.checkpoints.clone(),
             notes: policy.floor().overrides.clone(),
         };
         Ok(Config {
@@ -127,6 +128,12 @@ impl Config {
         Self { policy: self.policy.without_published_ports(), ..self }
     }
 
+    /// Whether the workspace was found from the directory, and not named.
+    #[doc(hidden)]
+    pub fn workspace_is_implied(&self) -> bool {
+        self.workspace_is_implied
+    }
+
     /// Each setting, with where it came from.
     pub fn status(&self) -> Status {
         let mut status = self.status.clone();
@@ -156,10 +163,13 @@ impl Config {
         StartupContext::load(&request, &PolicyFiles(&self.policy.clone().without_grants()))
     }
 
-    /// Makes the folder for the audit log, and prunes it. Call it before a sandbox starts.
+    /// Makes the folders for the audit log and for checkpoints, and prunes the first. Call it before
+    /// a sandbox starts.
     pub(crate) fn audit_folder(&self) -> Result<Folder, Error> {
         let folder = Folder::of(&self.profile);
         folder.prepare(self.tuning.retention).map_err(|error| Error::no_log(&folder, &error))?;
+        // A failure shows when the first checkpoint is due.
+        let _ = self.checkpoint_location(self.policy.workspace()).prepare();
         Ok(folder)
     }
 

@@ -28,6 +28,8 @@ pub struct Options {
     pub workdir: Option<PathBuf>,
     /// The model's window in tokens, which sizes the context and the budget for references.
     pub context_length: Option<usize>,
+    /// Whether changes to the workspace are saved, so that they can be undone. By default they are.
+    pub checkpoints: Option<bool>,
 }
 
 /// How an agent was started.

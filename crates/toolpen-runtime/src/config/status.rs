@@ -54,6 +54,8 @@ pub struct Status {
     pub code_timeout: Sourced<u64>,
     /// The model's window, in tokens.
     pub context_length: Sourced<usize>,
+    /// Whether changes to the workspace are saved, so that they can be undone.
+    pub checkpoints: Sourced<bool>,
     /// What may surprise, such as a reason for which no session would start.
     pub notes: Vec<String>,
 }

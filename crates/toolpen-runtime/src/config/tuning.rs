@@ -7,6 +7,7 @@ use toolpen_protocol::Settings;
 use crate::{Error, Options, Sourced, audit::Retention, profile::ProfileFile};
 
 const DEFAULT_WINDOW: usize = 128_000;
+const CHECKPOINT_KEEP_MB: u32 = 2000;
 const LARGEST: u32 = 100_000_000;
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,9 @@ pub(crate) struct Tuning {
     pub window: Sourced<usize>,
     pub context_max_chars: Option<usize>,
     pub retention: Retention,
+    pub checkpoints: Sourced<bool>,
+    /// Zero is no limit.
+    pub checkpoint_keep_mb: u32,
 }
 
 impl Tuning {
@@ -54,18 +58,38 @@ impl Tuning {
         let kept = |key, default| -> Result<_, Error> {
             Ok(file.setting::<Limit>(key)?.map_or(default, |found| found.value.0))
         };
+        let switched = file.get::<Switch>(&["toolpen", "checkpoints"])?;
         let Retention { days, megabytes } = Retention::default();
         Ok(Self {
             retention: Retention {
                 days: kept("audit_keep_days", days)?,
                 megabytes: kept("audit_keep_mb", megabytes)?,
             },
+            checkpoints: (options.checkpoints.map(|is_on| Sourced::new(is_on, "--no-checkpoints")))
+                .or(switched.map(|found| found.map(|it| it.0)))
+                .unwrap_or(Sourced::new(true, "default")),
+            checkpoint_keep_mb: kept("checkpoint_keep_mb", CHECKPOINT_KEEP_MB)?,
             settings,
             timeout,
             code_timeout,
             window,
             context_max_chars: count(&["context_file_max_chars"])?,
         })
+    }
+}
+
+/// With the words that YAML has had for the two.
+struct Switch(bool);
+
+impl FromStr for Switch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match &*text.to_ascii_lowercase() {
+            "true" | "yes" | "on" => Ok(Self(true)),
+            "false" | "no" | "off" => Ok(Self(false)),
+            _ => Err(format!("{text:?} cannot be used; write true or false")),
+        }
     }
 }
 

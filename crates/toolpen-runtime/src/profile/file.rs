@@ -10,7 +10,7 @@ use crate::{Error, Sourced};
 
 const VERSION: u32 = 1;
 /// Under `terminal:` or `toolpen:`.
-const OUR_KEYS: [&str; 8] = [
+const OUR_KEYS: [&str; 10] = [
     "version",
     "backend",
     "cwd",
@@ -19,6 +19,8 @@ const OUR_KEYS: [&str; 8] = [
     "timeout",
     "audit_keep_days",
     "audit_keep_mb",
+    "checkpoints",
+    "checkpoint_keep_mb",
 ];
 
 /// The parsed file. Keys that belong to Hermes alone are never looked at.

@@ -69,6 +69,9 @@ impl Worker {
                 });
                 ([("answer".to_owned(), answer)].into_iter().collect(), Vec::new())
             }
+            Job::FindRules(folders) => {
+                (Object::new(), folders.into_iter().map(Into::into).collect())
+            }
             Job::ForgetRules => {
                 self.rules.forget();
                 return Default::default();

@@ -7,6 +7,7 @@ mod context;
 mod doctor;
 mod policy;
 mod settings;
+mod undo;
 
 use std::io::{self, Read};
 
@@ -21,6 +22,7 @@ pub(crate) use self::{
     doctor::doctor,
     policy::{PolicyCommand, policy},
     settings::{profile, status},
+    undo::{ChangesArgs, UndoArgs, changes, redo, undo},
 };
 use crate::{Fatal, mcp::MAX_REQUEST_BYTES};
 

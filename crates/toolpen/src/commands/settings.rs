@@ -20,6 +20,7 @@ pub(crate) fn status(options: &Options, json: bool) -> Result<(), Fatal> {
         let value = match &setting["value"] {
             Value::Null => "none".to_owned(),
             Value::String(text) => text.replace('\n', "\\n"),
+            Value::Bool(is_on) => if *is_on { "on" } else { "off" }.to_owned(),
             seconds if name.ends_with("timeout") => format!("{seconds} s"),
             tokens => format!("{tokens} tokens"),
         };

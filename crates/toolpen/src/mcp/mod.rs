@@ -1,5 +1,6 @@
 //! The MCP server: a thin adapter between rmcp and sessions.
 
+mod checkpoints;
 mod http;
 mod log;
 mod messages;

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use toolpen_runtime::TodoList;
 
 use super::{
-    McpArgs,
+    McpArgs, checkpoints,
     http::Exchange,
     pool::{InUse, PooledSession, SessionChoice, SessionPool},
     prompts,
@@ -277,6 +277,9 @@ impl ServerHandler for Server {
             "toolpen/exec" | "toolpen/read_bytes" | "toolpen/write_bytes" | "toolpen/upload" => {
                 let name = request.method.trim_start_matches("toolpen/");
                 attend(&context, session.call_for_program(name, params)).await?
+            }
+            "toolpen/checkpoint" | "toolpen/changes" | "toolpen/restore" => {
+                attend(&context, checkpoints::serve(&session, &request.method, &params)).await??
             }
             "toolpen/context" => json!(session.context()),
             "toolpen/audit" => {

@@ -8,7 +8,7 @@ use rmcp::{
     model::{CustomNotification, ProgressNotificationParam},
 };
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{pool::PooledSession, server::Context};
@@ -56,10 +56,10 @@ pub(super) async fn forward_notices(
 /// Does `work` for as long as the client wants it. Dropping it ends its command.
 ///
 /// Hanging up cancels a stateless request. The revisions with a handshake say that it does not.
-pub(super) async fn attend(
+pub(super) async fn attend<T>(
     context: &Context,
-    work: impl Future<Output = Value>,
-) -> Result<Value, ErrorData> {
+    work: impl Future<Output = T>,
+) -> Result<T, ErrorData> {
     tokio::select! {
         biased;
         result = work => return Ok(result),

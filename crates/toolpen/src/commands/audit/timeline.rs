@@ -33,7 +33,8 @@ impl Filter {
     pub(super) fn keeps(&self, event: &Value) -> bool {
         let outcome = &event["outcome"];
         let targets = items(&outcome["refusals"]).map(|refusal| &refusal["target"]);
-        let mut paths = items(&outcome["touched"]).chain(targets).map(text);
+        let used = items(&outcome["touched"]).chain(items(&outcome["changed"]));
+        let mut paths = used.chain(targets).map(text);
         let succeeded =
             outcome["status"] == "ok" && outcome["exit_code"].as_i64().unwrap_or(0) == 0;
         (self.tool.is_empty()
@@ -139,11 +140,14 @@ fn call_lines(call: &Value, workspace: &str) -> Vec<String> {
         ending(outcome),
     )];
     let mut add = |label: &str, said: String| lines.push(format!("{INDENT}{label} {said}"));
-    let touched: Vec<_> = items(&outcome["touched"]).map(short).collect();
-    if !touched.is_empty() {
-        let more = touched.len().checked_sub(MAX_PATHS).filter(|more| *more > 0);
-        let more = more.map(|more| format!(" and {more} more")).unwrap_or_default();
-        add("paths", touched[..touched.len().min(MAX_PATHS)].join(", ") + &more);
+    for (label, key) in [("paths", "touched"), ("changed", "changed")] {
+        let paths: Vec<_> = items(&outcome[key]).map(short).collect();
+        let unlisted = outcome[format!("more_{key}")].as_u64().unwrap_or(0);
+        let more = paths.len().saturating_sub(MAX_PATHS) as u64 + unlisted;
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        if !paths.is_empty() {
+            add(label, paths[..paths.len().min(MAX_PATHS)].join(", ") + &more);
+        }
     }
     for it in items(&outcome["refusals"]) {
         let (access, rule) = (one_line(&it["access"]), one_line(&it["rule"]));
