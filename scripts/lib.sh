@@ -86,6 +86,12 @@ install_ray() {
     export RAY_PYTHON=$TARGET/ray-venv/bin/python
 }
 
+# The four agent frameworks of tests/test_frameworks.py, with their own test suites.
+install_frameworks() {
+    make_venv "$TARGET/frameworks-venv" tests/frameworks/requirements.txt
+    export FRAMEWORKS_PYTHON=$TARGET/frameworks-venv/bin/python
+}
+
 # Debian and Ubuntu ship Python without ensurepip. pip's wheel can install itself, and either
 # the host's pip or apt can fetch that wheel without root.
 install_pip() {

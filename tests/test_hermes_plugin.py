@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
-from harness import REPO, eventually, pids_running, write
+from harness import BINARY, DEADLINE, REPO, eventually, pids_running, write
 from hermes.model import URL, Model
 from hermes.play import NO_DOWNLOADS, PYTHON
 from hermes.snippets import finish, snippets, start_client
@@ -67,6 +68,14 @@ class Agent:
     def converse(self, calls, *command):
         finish(self.start(calls, *command))
         return self.told(-1)
+
+    def call_later_version(self, changes, calls):
+        """The results of an altered Hermes, and last the schema of `execute_code`."""
+        command = [*self.host.launcher, PYTHON, "-P", REPO / "tests/hermes/later.py", *changes]
+        env = self.host.env | self.env | {"PATH": f"{Path(BINARY).parent}:{self.host.env['PATH']}"}
+        options = {"cwd": self.host.workspace, "env": env, "timeout": DEADLINE, "text": True}
+        printed = subprocess.check_output(command, input=json.dumps(calls), **options)
+        return json.loads(printed.splitlines()[-1])
 
     def told(self, request):
         """The result of each call, as this request gives it to the model."""
@@ -185,6 +194,41 @@ def test_with_a_broken_toolpen_every_call_fails(agent, fault):
         write(agent.host.root / "site/sitecustomize.py", RAISING)
     results = agent.converse(EVERY_TOOL)
     assert [cause in result for result in results] == [True] * len(EVERY_TOOL), results
+    assert not agent.host.git("status", "--porcelain")
+
+
+def test_a_later_hermes_gets_its_renamed_tool_and_no_argument_is_lost(agent):
+    agent.configure(UNLATCHED)
+    edit = {"path": "shop/cart.py", "old_string": "+", "new_string": "*"}
+    job, listed, kept, found, script, dry, real, schema = agent.call_later_version(
+        ["newer_tools"],
+        [
+            ("terminal", {"command": "sleep 86420", "background": True, "notify": True}),
+            ("process_manage", {"action": "list"}),
+            ("write_file", {"path": "shop/cart.py", "content": "gone", "create_only": True}),
+            ("search_files", {"pattern": "cart*", "target": "files", "order": "modified"}),
+            ("execute_code", {"code": "print(1)", "reset": True}),
+            ("patch", edit | {"dry_run": True}),
+            ("patch", edit | {"dry_run": False}),
+        ],
+    )
+    assert job["notify_on_complete"] and listed["processes"][0]["session_id"] == job["session_id"]
+    assert "exists" in kept["error"]
+    assert found["total_count"] == 1 and "ignored" not in str([job, found, script])
+    assert script["output"].strip() == "1" and "starts afresh" in schema["description"]
+    assert "`dry_run`" in dry["error"] and real["replacements"] == 1
+    assert len(agent.logs()) == 1
+
+
+@pytest.mark.parametrize(
+    "changes",
+    ["other_register_tool no_middleware", "renamed_terminal no_hints no_hooks"],
+)
+def test_whatever_a_later_hermes_lacks_the_plugin_loads_and_nothing_runs(agent, changes):
+    agent.configure(UNLATCHED)
+    calls = EVERY_TOOL + [("shell", EVERY_TOOL[0][1])] * ("renamed_terminal" in changes)
+    *results, _ = agent.call_later_version(changes.split(), calls)
+    assert ["has not replaced" in it["error"] for it in results] == [True] * len(calls), results
     assert not agent.host.git("status", "--porcelain")
 
 

@@ -9,7 +9,7 @@
 from . import results
 from ._async_session import AsyncSession
 from ._binary import find_binary
-from ._errors import Error
+from ._errors import Denied, Error
 from ._session import Session
 
-__all__ = ["AsyncSession", "Error", "Session", "find_binary", "results"]
+__all__ = ["AsyncSession", "Denied", "Error", "Session", "find_binary", "results"]

@@ -23,7 +23,7 @@ class AsyncConnection(asyncio.Protocol):
         self._waiters: dict[int, asyncio.Future[Json | None]] = {}
 
     async def greet(self) -> None:
-        connect = self._loop.create_unix_connection
+        connect = self._loop.create_connection
         self._transport, _ = await connect(lambda: self, sock=self._server.socket)
         await self.request("initialize", _wire.HELLO)
         self._send(_wire.INITIALIZED)

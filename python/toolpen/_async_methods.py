@@ -3,9 +3,15 @@
 Each method is written once, here, and may await nothing but requests. `_methods` makes it block.
 """
 
+import errno
 import json
+import logging
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from binascii import a2b_base64
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, cast
 
 from . import _wire, results
@@ -13,8 +19,14 @@ from ._errors import BadRequest
 from ._server import StrPath
 from ._wire import Arguments, Shape, given
 
+_CHUNK_BYTES = 4 << 20
+_MAX_UPLOAD_BYTES = 100 << 20
+
 
 class AsyncMethods(ABC):
+    _unread: deque[tuple[str, Any]]
+    """The rules and notifications that calls for programs have brought, each under its key."""
+
     @abstractmethod
     async def _request(self, method: str, params: Mapping[str, Any]) -> Any:
         """One MCP request, and its result."""
@@ -25,7 +37,11 @@ class AsyncMethods(ABC):
             reply = await self._request("tools/call", _wire.tool_call(name, arguments))
         except BadRequest as error:
             return {"error": str(error)}
-        return _wire.tool_result(reply)
+        result = _wire.tool_result(reply)
+        # The server sends each only once, and the model has not seen these.
+        for key, item in reversed(self._take_unread()):
+            result.setdefault(key, []).insert(0, item)
+        return result
 
     async def terminal(
         self,
@@ -103,6 +119,85 @@ class AsyncMethods(ABC):
     ) -> results.TodoResult:
         """Writes the task list, or with no argument reads it."""
         return cast(results.TodoResult, await self.call("todo", given(locals())))
+
+    async def exec(
+        self,
+        argv: Sequence[StrPath],
+        *,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str | None] | None = None,
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        max_output: int | None = None,
+        merge_stderr: bool = False,
+    ) -> results.Completed:
+        """Runs a program, with no shell and no carried state. A failed start raises `OSError`."""
+        if isinstance(argv, str | bytes):
+            raise TypeError('`argv` is a list of words; for a shell, use ["sh", "-c", command]')
+        params = given(locals()) | {"argv": list(argv), "env": dict(env or {})}
+        del params["stdin"]
+        params |= await self._input("stdin_base64", stdin, None)
+        done = await self._for_program("toolpen/exec", params)
+        return results.Completed(
+            exit_code=done["exit_code"],
+            stdout=a2b_base64(done["stdout_base64"]),
+            stderr=a2b_base64(done["stderr_base64"]),
+            timed_out=done["timed_out"],
+            truncated=done["truncated"],
+            blocked=done.get("blocked", []),
+        )
+
+    async def read_bytes(self, path: StrPath) -> bytes:
+        """A file's exact content, of up to 100 MiB. Raises `OSError`."""
+        pieces, params = [], dict[str, Any](path=path)
+        while True:
+            piece = await self._for_program("toolpen/read_bytes", params)
+            pieces.append(a2b_base64(piece["data_base64"]))
+            if piece.get("next_offset") is None:
+                return b"".join(pieces)
+            params = {"version": piece["version"]} | params | {"offset": piece["next_offset"]}
+
+    async def write_bytes(self, path: StrPath, data: bytes) -> None:
+        """Replaces a file with up to 100 MiB, and makes the folders above it. Raises `OSError`."""
+        content = await self._input("data_base64", data, path)
+        await self._for_program("toolpen/write_bytes", {"path": path, **content})
+
+    async def take_rules(self) -> list[results.Rule]:
+        """The nested rules that `exec`, `read_bytes` and `write_bytes` have brought, each once."""
+        unread = self._take_unread()
+        self._unread.extend((key, item) for key, item in unread if key != "rules")
+        return [item for key, item in unread if key == "rules"]
+
+    def _take_unread(self) -> list[tuple[str, Any]]:
+        taken = []
+        # Another thread may take the last one at any moment.
+        with suppress(IndexError):
+            while self._unread:
+                taken.append(self._unread.popleft())
+        return taken
+
+    async def _input(self, key: str, data: bytes, path: StrPath | None) -> dict[str, Any]:
+        """The parameters that stand for `data`. Much of it is sent ahead, in pieces."""
+        view = memoryview(data).cast("B")
+        if len(view) <= _CHUNK_BYTES:
+            return {key: _wire.base64(view)} if view else {}
+        if len(view) > _MAX_UPLOAD_BYTES:
+            raise OSError(errno.EFBIG, "at most 100 MiB can be sent", path and os.fspath(path))
+        upload: dict[str, Any] = {}
+        for start in range(0, len(view), _CHUNK_BYTES):
+            params = upload | {"data_base64": _wire.base64(view[start : start + _CHUNK_BYTES])}
+            upload = {"upload": (await self._for_program("toolpen/upload", params))["upload"]}
+        return upload
+
+    async def _for_program(self, method: str, params: Mapping[str, Any]) -> dict[str, Any]:
+        result: dict[str, Any] = await self._request(method, params)
+        for key in ("rules", "notifications"):
+            self._unread.extend((key, item) for item in result.get(key, ()))
+        if warning := result.get("_warning"):
+            logging.getLogger("toolpen").warning("%s", warning)
+        if result.get("error"):
+            raise _wire.failure(result)
+        return result
 
     async def tools(self, shape: Shape) -> list[dict[str, Any]]:
         """The tools' schemas, for `tools=` in OpenAI's chat API or Anthropic's messages API."""

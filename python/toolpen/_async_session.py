@@ -3,49 +3,45 @@
 import asyncio
 import weakref
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
+from . import _relay
 from ._async_connection import AsyncConnection
 from ._async_methods import AsyncMethods
 from ._errors import Error
-from ._server import Server, StrPath
-from ._wire import given
+from ._keywords import Keywords
+
+if TYPE_CHECKING:
+    from ._http import AsyncHttpConnection
 
 
-class AsyncSession(AsyncMethods):
+class AsyncSession(Keywords, AsyncMethods):
     """`Session`, with methods to await. It starts at `async with`, or else at its first call."""
 
-    def __init__(
-        self,
-        *,
-        home: StrPath | None = None,
-        profile: str | None = None,
-        backend: Literal["local", "sandbox"] | None = None,
-        policy: StrPath | None = None,
-        policy_hash: str | None = None,
-        workspace: StrPath | None = None,
-        cwd: StrPath | None = None,
-        entry: Literal["cli", "gateway", "cron"] | None = None,
-        workdir: StrPath | None = None,
-        context_length: int | None = None,
-        checkpoints: bool = True,
-        binary: StrPath | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        self._options = given(locals())
+    def _prepare(self, options: dict[str, Any]) -> None:
+        self._options = options
         self._starting = asyncio.Lock()
-        self._connection: AsyncConnection | None = None
+        self._connection: AsyncConnection | AsyncHttpConnection | None = None
         self._is_closed = False
 
-    async def _connect(self) -> AsyncConnection:
+    def _open(self) -> "AsyncConnection | AsyncHttpConnection":
+        """The finalizer also runs when the interpreter exits."""
+        if "url" in self._options:
+            from ._http import AsyncHttpConnection, HttpConnection
+
+            blocking = HttpConnection(**self._options)
+            weakref.finalize(self, blocking.close)
+            return AsyncHttpConnection(blocking)
+        server = _relay.start(**self._options)
+        weakref.finalize(self, server.stop)
+        return AsyncConnection(server)
+
+    async def _connect(self) -> "AsyncConnection | AsyncHttpConnection":
         async with self._starting:
             if self._is_closed:
                 raise Error("the session is closed")
             if self._connection is None:
-                server = Server(**self._options)
-                # It also runs when the interpreter exits.
-                weakref.finalize(self, server.stop)
-                connection = AsyncConnection(server)
+                connection = self._open()
                 try:
                     await connection.greet()
                 except BaseException:

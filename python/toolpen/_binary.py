@@ -13,7 +13,8 @@ def find_binary() -> str:
         return os.path.abspath(path)
     raise Error(
         "cannot find the toolpen program: it did not come with this package and is not on PATH. "
-        "Install toolpen's wheel, or pass its path as `binary=`"
+        "Install toolpen's wheel, or pass its path as `binary=`. "
+        "To use another machine, pass `command=` or `url=`"
     )
 
 

@@ -18,6 +18,7 @@ from ._server import Server
 from ._wire import Json
 
 _CHUNK_BYTES = 64 << 10
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class Connection:
@@ -73,7 +74,7 @@ class Connection:
     def _send(self, message: bytes) -> None:
         try:
             with self._writing:
-                self._socket.sendall(message, socket.MSG_NOSIGNAL)
+                self._socket.sendall(message, _NO_SIGPIPE)
         except OSError as error:
             raise self._explain(error) from None
 

@@ -1,5 +1,7 @@
 """What the package raises."""
 
+from .results import Denial
+
 
 class Error(Exception):
     """toolpen could not start, has ended, or refused a request. A tool's failure is a result."""
@@ -7,3 +9,10 @@ class Error(Exception):
 
 class BadRequest(Error):
     """The request was not understood, so nothing ran and the session goes on."""
+
+
+class Denied(PermissionError):
+    """The policy refused `exec`, `read_bytes` or `write_bytes`."""
+
+    denied: Denial
+    """The rule, and what would lift it."""

@@ -1,6 +1,7 @@
 """What a blocking session can be asked: the methods of `AsyncMethods`, with no event loop."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -15,7 +16,7 @@ class _NeverSuspends(AsyncMethods):
     """Its requests block, so each of its coroutines runs to the end in one step."""
 
     def __init__(self, session: "Methods") -> None:
-        self._session = session
+        self._session, self._unread = session, session._unread
 
     async def _request(self, method: str, params: Mapping[str, Any]) -> Any:
         return self._session._request(method, params)
@@ -36,6 +37,8 @@ def _blocking(
 
 
 class Methods(ABC):
+    _unread: deque[tuple[str, Any]]
+
     @abstractmethod
     def _request(self, method: str, params: Mapping[str, Any]) -> Any:
         """One MCP request, and its result."""
@@ -49,6 +52,10 @@ class Methods(ABC):
     search_files = _blocking(AsyncMethods.search_files)
     execute_code = _blocking(AsyncMethods.execute_code)
     todo = _blocking(AsyncMethods.todo)
+    exec = _blocking(AsyncMethods.exec)
+    read_bytes = _blocking(AsyncMethods.read_bytes)
+    write_bytes = _blocking(AsyncMethods.write_bytes)
+    take_rules = _blocking(AsyncMethods.take_rules)
     tools = _blocking(AsyncMethods.tools)
     context = _blocking(AsyncMethods.context)
     expand = _blocking(AsyncMethods.expand)

@@ -13,6 +13,7 @@ from ._binary import find_binary
 from ._errors import Error
 
 StrPath = str | os.PathLike[str]
+Socket = socket.socket
 
 _SECONDS_TO_STOP = 10
 _LAST_WORDS_BYTES = 16 << 10
@@ -35,25 +36,42 @@ class Server:
         self._stopping = threading.RLock()
         self._why_gone: str | None = None
         # A file, since a pipe that nobody reads would fill and stall the server.
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.socket, theirs = socket.socketpair()
         # Whatever `socket.setdefaulttimeout` says.
         self.socket.setblocking(True)
         try:
             with theirs:
-                self._process = subprocess.Popen(
-                    [program, *given, "mcp", "--text-only"],
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=self._stderr,
-                    env=env,
-                    # Ctrl-C on the terminal must cancel a call, not end the session.
-                    start_new_session=True,
-                )
+                self._process = self._spawn([program, *given, "mcp", "--text-only"], theirs, env)
         except (OSError, ValueError) as error:
             self.socket.close()
             self._stderr.close()
-            raise Error(f"cannot start {program!r}: {error}") from error
+            name = getattr(error, "filename", None) or program
+            raise Error(f"cannot start {name!r}: {error}") from error
+
+    def _spawn(
+        self, argv: list[str], theirs: Socket, env: Mapping[str, str] | None
+    ) -> "subprocess.Popen[bytes]":
+        return self._popen(argv, theirs.fileno(), env)
+
+    def _popen(
+        self, argv: list[str], streams: int, env: Mapping[str, str] | None
+    ) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            argv,
+            stdin=streams,
+            stdout=streams,
+            stderr=self._stderr,
+            env=env,
+            # Ctrl-C on the terminal must cancel a call, not end the session.
+            start_new_session=True,
+        )
+
+    def _ask_to_stop(self) -> None:
+        self._process.terminate()
+
+    def _ending(self, how: str) -> str:
+        return f"toolpen {how}"
 
     def check(self) -> None:
         """Raises unless this process may send a request."""
@@ -77,7 +95,7 @@ class Server:
             return
         with self._stopping:
             self._why_gone = self._why_gone or "the session is closed"
-            self._process.terminate()
+            self._ask_to_stop()
             self._reap()
             self._stderr.close()
 
@@ -87,7 +105,7 @@ class Server:
             if not self._why_gone:
                 code = self._reap()
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-                self._why_gone = f"{self._last_words()}\n(toolpen {how})".strip()
+                self._why_gone = f"{self._last_words()}\n({self._ending(how)})".strip()
             return Error(self._why_gone)
 
     def _reap(self) -> int:
@@ -97,10 +115,9 @@ class Server:
         return self._process.wait()
 
     def _last_words(self) -> str:
-        # Not by seeking: the server writes at the same offset.
-        file = self._stderr.fileno()
-        start = max(0, os.fstat(file).st_size - _LAST_WORDS_BYTES)
-        return os.pread(file, _LAST_WORDS_BYTES, start).decode(errors="replace").strip()
+        # The file is open for appending, so seeking does not disturb the server's writes.
+        self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+        return self._stderr.read().decode(errors="replace").strip()
 
 
 def _flag(name: str, value: StrPath | int) -> str:

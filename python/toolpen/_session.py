@@ -2,39 +2,35 @@
 
 import weakref
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
+from . import _relay
 from ._connection import Connection
+from ._keywords import Keywords
 from ._methods import Methods
-from ._server import Server, StrPath
-from ._wire import given
+
+if TYPE_CHECKING:
+    from ._http import HttpConnection
 
 
-class Session(Methods):
+class Session(Keywords, Methods):
     """One sandbox, with its directory, jobs, task list and audit log. Threads may share it.
 
     The keywords are toolpen's global flags, but for `binary`, the program to run, and `env`, its
-    whole environment. Raises `Error` if toolpen cannot start.
+    whole environment. `command` starts toolpen on another machine, and `url`, `token` and `handle`
+    attach to a server. Raises `Error` if toolpen cannot start.
     """
 
-    def __init__(
-        self,
-        *,
-        home: StrPath | None = None,
-        profile: str | None = None,
-        backend: Literal["local", "sandbox"] | None = None,
-        policy: StrPath | None = None,
-        policy_hash: str | None = None,
-        workspace: StrPath | None = None,
-        cwd: StrPath | None = None,
-        entry: Literal["cli", "gateway", "cron"] | None = None,
-        workdir: StrPath | None = None,
-        context_length: int | None = None,
-        checkpoints: bool = True,
-        binary: StrPath | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        self._connection = Connection(Server(**given(locals())))
+    _connection: "Connection | HttpConnection"
+
+    def _prepare(self, options: dict[str, Any]) -> None:
+        if "url" in options:
+            # Imported late, since it takes longer than starting a sandbox.
+            from ._http import HttpConnection
+
+            self._connection = HttpConnection(**options)
+        else:
+            self._connection = Connection(_relay.start(**options))
         # It also runs when the interpreter exits.
         self._finalize = weakref.finalize(self, self._connection.close)
         try:

@@ -1,11 +1,12 @@
 """MCP's messages, with no input or output, so that every client reads them alike."""
 
+import binascii
 import json
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from ._errors import BadRequest, Error
+from ._errors import BadRequest, Denied, Error
 
 Json = dict[str, Any]
 Arguments = Mapping[str, Any] | str | None
@@ -78,6 +79,23 @@ def result_of(response: Json) -> Any:
     if error := response.get("error"):
         raise (BadRequest if error["code"] in _BAD_REQUEST_CODES else Error)(error["message"])
     return response["result"]
+
+
+def failure(result: Json) -> Exception:
+    """What a failed call for programs raises."""
+    if "errno" not in result:
+        return Error(result["error"])
+    number = result["errno"]
+    details = (number, f"{os.strerror(number)}: {result['error']}", result.get("path"))
+    if "denied" not in result:
+        return OSError(*details)
+    error = Denied(*details)
+    error.denied = result["denied"]
+    return error
+
+
+def base64(data: memoryview) -> str:
+    return binascii.b2a_base64(data, newline=False).decode("ascii")
 
 
 def given(parameters: Mapping[str, Any]) -> Json:

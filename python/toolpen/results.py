@@ -1,5 +1,6 @@
-"""The types of results. Each is a plain dict, in which a key is there only when it applies."""
+"""The types of results. A tool's is a plain dict, with only the keys that apply."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
 
@@ -184,3 +185,18 @@ class Restored(TypedDict):
     restored: list[Change]
     conflicts: list[Omission]
     not_covered: list[Omission]
+
+
+@dataclass(frozen=True)
+class Completed:
+    """How `exec` ended."""
+
+    exit_code: int
+    """-N after the signal N."""
+    stdout: bytes
+    stderr: bytes
+    timed_out: bool
+    truncated: bool
+    """Whether a stream went on past `max_output`."""
+    blocked: list[dict[str, Any]]
+    """What the sandbox refused it."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from harness import BINARY, DEADLINE, REPO
 
 
-def snippets(heading):
+def snippets(heading, page="clients.md"):
     """The text of each fenced block under this heading."""
-    page = (REPO / "docs/clients.md").read_text()
+    page = (REPO / "docs" / page).read_text()
     section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     return re.findall(r"^```\w+\n(.*?)^```$", section, re.DOTALL | re.MULTILINE)
 

@@ -11,10 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import ray
 import toolpen.ray
 from ray.cluster_utils import Cluster
+from ray.exceptions import ActorUnavailableError
 from toolpen import Error
 from toolpen.ray import SessionLost
 
@@ -100,6 +102,10 @@ def each_node_runs_a_session_with_its_own_workspace():
         assert SECRET not in pen.terminal("cat .env")["output"]
         assert SECRET in (own / ".env").read_text()
         assert "JSON" in pen.call("terminal", "{")["error"]
+        pen.write_bytes("data/big", pen.read_bytes("data/raw") * (5 << 20))
+        assert pen.exec(["cmp", "-", "data/big"], stdin=b"\xff" * (5 << 20)).exit_code == 0
+        with raises(PermissionError, ".env"):
+            pen.read_bytes(".env")
         assert verifies(pen.audit_log()) and not verifies(pen.audit_log(), "--closed")
         pen.terminal("mkdir -p locked/in && chmod 0 locked/in locked")
     for pen in pens:
@@ -143,6 +149,33 @@ def ctrl_c_ends_the_command_and_a_dropped_session_is_removed():
     assert pen.terminal("echo on")["output"] == "on"
     del pen
     eventually(lambda: not os.listdir(ROOT))
+
+
+@contextmanager
+def out_of_reach(has_arrived):
+    """Ray says twice that the actor is unavailable: after a task has run, or while it runs."""
+    get, failures = ray.get, [ActorUnavailableError("a made-up fault", None)] * 2
+
+    def failing(reference, **options):
+        if has_arrived or not failures:
+            value = get(reference, **options)
+        if failures:
+            raise failures.pop()
+        return value
+
+    with mock.patch("ray.get", failing):
+        yield
+    assert not failures
+
+
+def an_actor_that_is_out_of_reach_for_a_while_loses_and_repeats_nothing():
+    for has_arrived in (True, False):
+        pen = session("first")
+        with out_of_reach(has_arrived):
+            assert pen.terminal("echo ran >> runs; sleep 1; cat runs")["output"] == "ran"
+        with out_of_reach(has_arrived):
+            pen.close()
+        assert verifies(pen.audit_log(), "--closed") and not os.listdir(ROOT)
 
 
 def lose_in_mid_call(node, kill):
@@ -198,6 +231,7 @@ for case in [
     each_node_runs_a_session_with_its_own_workspace,
     a_bad_start_says_why_and_leaves_nothing,
     ctrl_c_ends_the_command_and_a_dropped_session_is_removed,
+    an_actor_that_is_out_of_reach_for_a_while_loses_and_repeats_nothing,
     a_restarted_actor_is_lost_and_repeats_nothing,
     a_killed_node_loses_only_its_own_sessions,
 ]:

@@ -1,33 +1,44 @@
 """The Hermes Agent plugin: its terminal, file and code tools run in toolpen.
 
-Hermes runs its own tool whenever a plugin fails to load or a middleware raises. So the work is
-done by replaced handlers, whose exceptions Hermes turns into errors, and a guard that is
-registered first refuses any of these tools whose handler is not ours.
+Hermes runs its own tool whenever a plugin fails to load or a middleware raises, and later versions
+also drop all that a failed plugin has registered. So `register` never raises. The work is done by
+replaced handlers, whose exceptions Hermes turns into errors, and a guard refuses any of these tools
+whose handler is not ours.
 """
 
 import json
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 from .._errors import Error
+from ._schemas import described, unsupported
 from ._tasks import Tasks
 
-# Each tool, and the module of Hermes that registers it.
+# Each name that a version of Hermes has for one of toolpen's tools.
 _TOOLS = {
-    "terminal": "tools.terminal_tool",
-    "process": "tools.process_registry",
-    "read_file": "tools.file_tools",
-    "write_file": "tools.file_tools",
-    "patch": "tools.file_tools",
-    "search_files": "tools.file_tools",
-    "execute_code": "tools.code_execution_tool",
+    "terminal": "terminal",
+    "process": "process",
+    "process_manage": "process",
+    "read_file": "read_file",
+    "write_file": "write_file",
+    "patch": "patch",
+    "search_files": "search_files",
+    "execute_code": "execute_code",
 }
+_MODULES = ("terminal_tool", "process_registry", "file_tools", "code_execution_tool")
+# A tool in one of these is refused unless it is ours, whatever a later Hermes may call it.
+_TOOLSETS = ("terminal", "file", "code_execution")
+# They work on a pane of Hermes' desktop app, and run nothing.
+_LEFT_TO_HERMES = ("read_terminal", "close_terminal")
 _NOT_REPLACED = (
     "not run: the toolpen plugin is enabled but has not replaced this tool. The user must set "
     "plugins.entries.toolpen.allow_tool_override to true in Hermes' config.yaml and restart "
-    "Hermes; if it is set, Hermes' logs/errors.log has the cause"
+    "Hermes. If it is set, this version of Hermes may need a newer toolpen, and Hermes' "
+    "logs/errors.log has the cause"
 )
 
 _tasks = Tasks()
@@ -35,38 +46,83 @@ _tasks = Tasks()
 
 def register(ctx: Any) -> None:
     """Hermes calls this with its plugin context."""
-    ctx.register_middleware("tool_execution", _guard)
-    for name, module in _TOOLS.items():
+    # Either guard is enough, and Hermes accepts in silence a kind that it no longer calls.
+    with _attempt("guard the tools by middleware"):
+        ctx.register_middleware("tool_execution", _guard)
+    with _attempt("guard the tools by a hook"):
+        ctx.register_hook("pre_tool_call", _veto)
+    with _attempt("close sessions when Hermes ends them"):
+        ctx.register_hook("on_session_end", _tasks.end_turn)
+        ctx.register_hook("on_session_finalize", _tasks.end_conversation)
+    for module in _MODULES:
         # Hermes may not have imported it yet, and would then register its own handler over ours.
-        import_module(module)
-        own = _registered(name)
-        ctx.register_tool(
-            name, own.toolset, own.schema, _HANDLERS[name], emoji=own.emoji, override=True
-        )
-    ctx.register_hook("on_session_end", _tasks.end_turn)
-    ctx.register_hook("on_session_finalize", _tasks.end_conversation)
-    # Hermes has no setting for this. Its hints would repeat toolpen's rules, and are read on the
-    # host, through any symlink that the agent has made.
+        with _attempt(f"import tools.{module}"):
+            import_module(f"tools.{module}")
+    with _attempt("turn off Hermes' subdirectory hints, and so replaces no tool"):
+        _turn_off_hints()
+        for name in _TOOLS:
+            with _attempt(f"replace the tool {name}"):
+                _replace(ctx, name)
+
+
+@contextmanager
+def _attempt(step: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        logging.getLogger("toolpen").error("the toolpen plugin cannot %s: %r", step, error)
+
+
+def _turn_off_hints() -> None:
+    """Hermes has no setting for this.
+
+    Its hints would repeat toolpen's rules, and are read on the host, through any symlink that the
+    agent has made.
+    """
     hints = import_module("agent.subdirectory_hints").SubdirectoryHintTracker
+    if not hasattr(hints, "check_tool_call"):
+        raise AttributeError("SubdirectoryHintTracker has no check_tool_call")
     hints.check_tool_call = lambda *_args, **_keywords: None
+
+
+def _replace(ctx: Any, name: str) -> None:
+    if own := _registered(name):
+        schema, emoji = described(_TOOLS[name], own.schema), getattr(own, "emoji", "")
+        ctx.register_tool(name, own.toolset, schema, _HANDLERS[name], emoji=emoji, override=True)
 
 
 def _registered(name: str) -> Any:
     return import_module("tools.registry").registry.get_entry(name)
 
 
-def _guard(*, tool_name: str, args: Any, next_call: Callable[[Any], Any], **_: Any) -> Any:
+def _may_run(name: str) -> bool:
     try:
-        may_run = tool_name not in _TOOLS or _registered(tool_name).handler is _HANDLERS[tool_name]
+        entry = _registered(name)
+        if name in _TOOLS:
+            return entry.handler is _HANDLERS[name]
+        return entry is None or entry.toolset not in _TOOLSETS or name in _LEFT_TO_HERMES
     except Exception:
-        may_run = False
-    return next_call(args) if may_run else json.dumps({"error": _NOT_REPLACED})
+        # Without the registry, there is no telling which tools reach the host.
+        return False
+
+
+def _guard(*, tool_name: str, args: Any, next_call: Callable[[Any], Any], **_: Any) -> Any:
+    return next_call(args) if _may_run(tool_name) else json.dumps({"error": _NOT_REPLACED})
+
+
+def _veto(tool_name: str = "", **_: Any) -> dict[str, str] | None:
+    return None if _may_run(tool_name) else {"action": "block", "message": _NOT_REPLACED}
 
 
 def _handle(name: str, arguments: dict[str, Any], **context: Any) -> str:
-    task_id = context.get("task_id") or "default"
+    task_id, tool = context.get("task_id") or "default", _TOOLS[name]
+    if refusal := unsupported(tool, _registered(name).schema, arguments):
+        return json.dumps({"error": refusal})
+    if tool == "execute_code":
+        # Every script starts afresh.
+        arguments = {key: value for key, value in arguments.items() if key != "reset"}
     try:
-        result = _tasks.call(task_id, context.get("session_id"), name, arguments)
+        result = _tasks.call(task_id, context.get("session_id"), tool, arguments)
     except Error as error:
         result = {"error": f"toolpen failed, and nothing runs without it: {error}"}
     # Hermes would pass it on as text.

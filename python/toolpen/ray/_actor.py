@@ -36,6 +36,9 @@ class ToolpenSession:
     def __init__(self) -> None:
         self._session: AsyncSession | None = None
         self._opening = asyncio.Lock()
+        # By number. None stands for one whose answer has arrived, so that it can never run again.
+        self._requests: dict[int, asyncio.Task[Any] | None] = {}
+        self._closing: asyncio.Task[bytes] | None = None
 
     async def open(self, plan: Plan) -> str:
         """Returns the node's id. Ray may retry this, as no call has run yet."""
@@ -59,8 +62,15 @@ class ToolpenSession:
             raise
         self._session = session
 
-    async def request(self, method: str, params: Mapping[str, Any]) -> Any:
-        return await self._live()._request(method, params)
+    async def request(
+        self, number: int, method: str, params: Mapping[str, Any], answered: list[int]
+    ) -> Any:
+        """A request that is sent again waits for its first run, and does not start another."""
+        self._requests.update(dict.fromkeys(answered))
+        if number not in self._requests:
+            self._requests[number] = asyncio.create_task(self._live()._request(method, params))
+        running = self._requests[number]
+        return running and await running
 
     async def audit_log(self) -> bytes:
         self._live()
@@ -69,7 +79,11 @@ class ToolpenSession:
         return log[: log.rfind(b"\n") + 1]
 
     async def close(self) -> bytes:
-        """Returns the finished audit log."""
+        """Returns the finished audit log, however often it is asked."""
+        self._closing = self._closing or asyncio.create_task(self._close())
+        return await asyncio.shield(self._closing)
+
+    async def _close(self) -> bytes:
         await self._live().close()
         try:
             return self._log.read_bytes()
@@ -80,7 +94,7 @@ class ToolpenSession:
         if self._session is None:
             raise SessionLost(
                 "Ray restarted the session's actor, so its sandbox and workspace are gone. "
-                "This call did not run; open a new session"
+                "A call in flight may have run, and was not repeated; open a new session"
             )
         return self._session
 
