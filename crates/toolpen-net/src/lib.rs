@@ -24,7 +24,7 @@ mod upstream;
 
 pub use credential::{CredentialRoute, Secret};
 pub use dial::{DialError, Dialer};
-pub use direct::{redirect, routed_ranges, serve_brokered, serve_direct, serve_dns};
+pub use direct::{add_routes, redirect, routed_ranges, serve_brokered, serve_direct, serve_dns};
 pub use fetch::Fetcher;
 pub use observer::{ConnectionObserver, Route, Traffic};
 pub use ports::{forward, publish};

@@ -47,7 +47,7 @@ impl Policy {
             let grant = if access == Access::Read { RuleKind::Read } else { RuleKind::Write };
             additions.push(Addition::Path(grant, self.spell(self.path_to_grant(access, target))));
         }
-        Remedy::Add { additions, place: self.place_to_edit() }
+        self.remedy_of(additions)
     }
 
     /// Refuses a tool that `[tools] deny` names.

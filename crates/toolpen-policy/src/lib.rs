@@ -33,6 +33,7 @@ pub mod floor;
 pub mod fuzzing;
 #[doc(hidden)]
 pub mod git;
+mod grant;
 mod guarantee;
 #[doc(hidden)]
 pub mod internals;
@@ -69,6 +70,7 @@ pub use decide::{Decision, Reason};
 pub use denial::Denial;
 pub use environment::TOKEN_VARIABLE;
 pub use error::PolicyError;
+pub use grant::{Grant, GrantError, Widened, shell_word};
 pub use guarantee::Guarantee;
 pub use limits::{Limit, Limits};
 pub use network::NetworkMode;

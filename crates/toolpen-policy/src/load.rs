@@ -73,7 +73,7 @@ impl Policy {
         Ok(policy)
     }
 
-    fn merge(
+    pub(crate) fn merge(
         &mut self,
         document: Document,
         source: &Source,

@@ -5,7 +5,7 @@
 use std::{fmt, net::IpAddr};
 
 use crate::{
-    Access, Denial, NetworkMode, Origin, Rule, RuleKind,
+    Access, Denial, Grant, NetworkMode, Origin, Rule, RuleKind,
     network::{AddressClass, Host},
 };
 
@@ -60,8 +60,9 @@ pub struct ModeSetting {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Remedy {
-    /// All of these entries, in the policy file that `place` describes.
-    Add { additions: Vec<Addition>, place: String },
+    /// All of these entries, in the policy file that `place` describes. With a `program`, the
+    /// session takes grants.
+    Add { additions: Vec<Addition>, place: String, program: Option<String> },
     /// Taking an entry out of the list that holds it.
     Remove { entry: String, origin: Origin },
     /// Using the proxy, or else the mode `host` in `place`, unless the floor forbids that.
@@ -145,9 +146,14 @@ impl fmt::Display for ModeSetting {
 impl fmt::Display for Remedy {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Add { additions, place } => {
+            Self::Add { additions, place, program } => {
                 let lines: Vec<_> = additions.iter().map(|it| format!("`{it}`")).collect();
-                write!(out, "to allow it, the user can add {}", lines.join(" and "))?;
+                let grant = Grant::instead_of(additions).zip(program.as_deref());
+                out.write_str("to allow it, the user can ")?;
+                if let Some(command) = grant.and_then(|(grant, program)| grant.command(program)) {
+                    write!(out, "run `{command}`, or for later sessions ")?;
+                }
+                write!(out, "add {}", lines.join(" and "))?;
                 if let Some(Addition::Host(_, Some(AddressClass::Metadata))) = additions.last() {
                     out.write_str(", which hands over this machine's cloud credentials,")?;
                 }

@@ -55,6 +55,12 @@ pub enum Job {
     FindRules(Vec<String>),
     /// Deliver nested rules afresh.
     ForgetRules,
+    /// Take on the terms of a session that has had a grant.
+    Widen(serde_json::Value),
+    /// Describe the shell's state under the key `shell`, and the running jobs under `jobs`.
+    HandOver,
+    /// Go on from the `shell` of an earlier worker.
+    TakeOver(serde_json::Value),
     /// Try raw system calls, past every policy check. The answer is under the key `answer`.
     Probe(Question),
 }

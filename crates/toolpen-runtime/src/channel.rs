@@ -157,6 +157,16 @@ impl Channel {
         self.calls.lock().backlog.take_from(reply);
     }
 
+    /// Tells the model something with the next result.
+    pub(crate) fn notify(&self, text: String) {
+        self.calls.lock().backlog.notices.push_back(text);
+    }
+
+    /// Takes over what an `earlier` worker of this session has left untold.
+    pub(crate) fn follow(&self, earlier: &Self) {
+        self.calls.lock().backlog = earlier.take_backlog();
+    }
+
     pub(crate) fn take_backlog(&self) -> Backlog {
         std::mem::take(&mut self.calls.lock().backlog)
     }
@@ -246,7 +256,7 @@ async fn attend(
         reason
     }));
     let mut calls = calls.lock();
-    calls.listener = None;
+    (calls.listener, calls.reviewer) = (None, None);
     calls.waiting.clear();
 }
 

@@ -7,12 +7,13 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use toolpen_policy::Policy;
 use toolpen_protocol::{
     Job, Object, Reply, Request, Signature, Subcall, add_blocked, programs,
     tools::{SIGNATURES, todo},
 };
+use toolpen_sandbox::Latest;
 
 use crate::{
     TodoList,
@@ -24,7 +25,7 @@ use crate::{
 };
 
 /// Calls that run at once. Further ones wait their turn.
-const MAX_CONCURRENT_CALLS: usize = 128;
+const MAX_CONCURRENT_CALLS: u16 = 128;
 /// Of the folders that one call has changed, those in which rule files are looked for.
 const MAX_CHANGED_FOLDERS: usize = 500;
 /// Hermes' newer names for two tools.
@@ -44,12 +45,12 @@ pub(crate) enum Caller {
 }
 
 pub(crate) struct Pipeline {
-    pub channel: Channel,
+    pub channel: Latest<Channel>,
     pub recorder: Arc<Recorder>,
     pub checkpoints: Option<Checkpoints>,
-    policy: Policy,
+    pub policy: Latest<Policy>,
     /// Whether the backend is `sandbox`.
-    is_confined: bool,
+    pub is_confined: bool,
     brevity: Brevity,
     todos: Mutex<TodoList>,
     turns: Semaphore,
@@ -64,20 +65,42 @@ impl Pipeline {
         checkpoints: Option<Checkpoints>,
     ) -> Self {
         Self {
-            channel,
+            channel: channel.into(),
             recorder,
             checkpoints,
-            policy,
+            policy: policy.into(),
             is_confined,
             brevity: Brevity::default(),
             todos: Mutex::default(),
-            turns: Semaphore::new(MAX_CONCURRENT_CALLS),
+            turns: Semaphore::new(MAX_CONCURRENT_CALLS.into()),
         }
     }
 
     /// The tools that the policy leaves to the agent.
     pub(crate) fn tools(&self) -> impl Iterator<Item = &'static Signature> {
         SIGNATURES.iter().filter(|tool| self.policy.check_tool(tool.name).is_ok())
+    }
+
+    /// Waits until no call is with the worker, and holds later ones back.
+    pub(crate) async fn pause(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.acquire_many(MAX_CONCURRENT_CALLS.into()).await.ok()
+    }
+
+    /// Waits for `next` on each of the session's workers in turn, until the last one has ended.
+    pub(crate) async fn on_any_worker<'p, T, F: Future<Output = Option<T>>>(
+        &'p self,
+        next: impl Fn(&'p Channel) -> F,
+    ) -> Option<T> {
+        loop {
+            let channel = &*self.channel;
+            if let Some(found) = next(channel).await {
+                return Some(found);
+            }
+            let _after_a_pause = self.turns.acquire().await;
+            if std::ptr::eq(channel, &*self.channel) {
+                return None;
+            }
+        }
     }
 
     pub(crate) fn todos(&self) -> MutexGuard<'_, TodoList> {

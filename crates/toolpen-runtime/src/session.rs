@@ -1,20 +1,22 @@
 //! A session: what an agent's loop holds, and calls.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
 use toolpen_context::StartupContext;
-use toolpen_policy::NetworkMode;
-use toolpen_protocol::{Job, Notice};
+use toolpen_policy::{Grant, GrantError, NetworkMode};
+use toolpen_protocol::{Job, Notice, tools::REQUEST_ACCESS};
 use toolpen_tools::Setup;
 
 use crate::{
-    Config, Error, TodoList, ToolSpec,
+    AccessRequest, Config, Error, GrantOutcome, Granted, TodoList, ToolSpec,
     audit::Opening,
     channel::Channel,
     checkpoints::Checkpoints,
-    network::{NetworkThread, Recorder, UrlScope},
+    grants::{Approver, Control, Giver, Grants},
+    network::{Recorder, UrlScope},
     pipeline::{Caller, Pipeline, TOOLS_OF_PROGRAMS},
+    warn::warn_once,
 };
 
 /// One worker, with its directory, variables and processes. Dropping it ends them.
@@ -23,14 +25,16 @@ use crate::{
 pub struct Session {
     context: StartupContext,
     window: usize,
-    has_network: bool,
-    network_thread: NetworkThread,
-    pipeline: Pipeline,
+    pipeline: Arc<Pipeline>,
+    grants: Arc<Grants>,
+    control: Option<Control>,
+    approver: Option<Approver>,
 }
 
 impl Session {
     /// Starts the worker. If any step of set-up fails, nothing runs.
     pub async fn open(config: &Config) -> Result<Self, Error> {
+        let config = config.offering_grants();
         let (setup, context) = (config.setup()?, config.context());
         let mut setup = Setup { known_rules: context.known(), ..setup };
         let folder = config.audit_folder()?;
@@ -39,19 +43,17 @@ impl Session {
         let opening =
             Opening { setup: &setup, policy_hash, foreground: false, context: Some(&context) };
         let (recorder, network_thread) = Recorder::start(&folder, &opening, plan)?;
-        let network = config.policy.network();
-        let has_network =
-            !setup.confined || network.has_routes() || network.mode() == NetworkMode::Host;
         let checkpoints = config.tracker(recorder.log.path()).map(Checkpoints::new);
         let pipeline =
             Pipeline::new(config.policy.clone(), setup.confined, channel, recorder, checkpoints);
-        Ok(Self {
-            context,
-            window: config.tuning.window.value,
-            has_network,
-            network_thread,
-            pipeline,
-        })
+        let (pipeline, window, is_listed) =
+            (Arc::new(pipeline), config.tuning.window.value, config.is_listed);
+        let grants = Grants::new(config, Arc::clone(&pipeline), setup, network_thread.into());
+        let control = is_listed.then(|| Control::open(&grants)).transpose().unwrap_or_else(|error| {
+            warn_once(&format!("`toolpen allow` cannot reach this session: no socket can be made in {:?}: {error}", folder.path()));
+            None
+        });
+        Ok(Self { context, window, pipeline, grants, control, approver: None })
     }
 
     /// The start-up context, for the system prompt.
@@ -61,15 +63,72 @@ impl Session {
 
     /// The tools that the policy leaves to the agent.
     pub fn tools(&self) -> Vec<ToolSpec> {
-        let reaches_network = |tool| self.has_network && TOOLS_OF_PROGRAMS.contains(tool);
-        self.pipeline.tools().map(|it| ToolSpec::new(it, reaches_network(&it.name))).collect()
+        let network = self.pipeline.policy.network();
+        let has_network = !self.pipeline.is_confined
+            || network.has_routes()
+            || network.mode() == NetworkMode::Host;
+        let reaches_network = |tool| has_network && TOOLS_OF_PROGRAMS.contains(tool);
+        let tools = self.pipeline.tools().map(|it| ToolSpec::new(it, reaches_network(&it.name)));
+        tools.chain(self.approver.as_ref().and_then(|_| self.request_tool())).collect()
+    }
+
+    /// Adds a host, a host port or a path to this session, for its next call.
+    ///
+    /// It lifts no deny or protect. A grant that needs a new sandbox, such as a path on a host
+    /// without namespaces, waits for the running calls and ends the background jobs.
+    pub async fn allow(&self, grant: Grant) -> Result<Granted, GrantError> {
+        match self.grants.add(grant, Giver::Program, true).await? {
+            GrantOutcome::Granted(granted) => Ok(granted),
+            GrantOutcome::NeedsNewSandbox(_) => {
+                Err(GrantError::Failed("it needs a new sandbox".to_owned()))
+            }
+        }
+    }
+
+    /// Gives the agent the tool `request_access`. `ask` puts each request to a person, and returns
+    /// whether to grant it. A request that was refused, or never answered, is not asked again.
+    pub fn on_access_request<F>(&mut self, ask: impl Fn(AccessRequest) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = bool> + Send + 'static,
+    {
+        self.approver = Some(Arc::new(move |request| Box::pin(ask(request))));
+    }
+
+    /// `request_access`, unless the policy forbids grants.
+    #[doc(hidden)]
+    pub fn request_tool(&self) -> Option<ToolSpec> {
+        self.pipeline.policy.grant_program().map(|_| ToolSpec::new(&REQUEST_ACCESS, false))
+    }
+
+    /// The first half of `request_access`. The error is its result, if there is nothing to ask.
+    #[doc(hidden)]
+    pub async fn consider_request(&self, arguments: Value) -> Result<AccessRequest, Value> {
+        self.grants.consider(arguments).await
+    }
+
+    /// The second half, which gives the result.
+    #[doc(hidden)]
+    pub async fn answer_request(&self, id: &str, is_approved: bool) -> Value {
+        self.grants.answer(id, is_approved).await
+    }
+
+    /// In place of the second half, if there is nobody to ask.
+    #[doc(hidden)]
+    pub fn withdraw_request(&self, request: &AccessRequest) -> Value {
+        self.grants.withdraw(request)
     }
 
     /// Runs a tool, and returns its result object. A failure is a result with a non-empty `error`.
     ///
     /// Calls may run concurrently. Dropping the future cancels the call, and ends its command.
     pub async fn call(&self, tool: &str, arguments: Value) -> Value {
-        self.pipeline.call(Caller::Model, tool, arguments).await
+        let Some(ask) = self.approver.as_ref().filter(|_| tool == REQUEST_ACCESS.name) else {
+            return self.pipeline.call(Caller::Model, tool, arguments).await;
+        };
+        match self.consider_request(arguments).await {
+            Ok(request) => self.answer_request(&request.id.clone(), ask(request).await).await,
+            Err(result) => result,
+        }
     }
 
     /// One of the calls for programs, in the JSON that MCP carries.
@@ -122,13 +181,13 @@ impl Session {
     /// Waits for news of a background job, or returns `None` when the session is over.
     /// The next result carries the same text under `notifications`, whether or not this is called.
     pub async fn next_notice(&self) -> Option<Notice> {
-        self.pipeline.channel.next_notice().await
+        self.pipeline.on_any_worker(Channel::next_notice).await
     }
 
     /// The next thing that the user should review, which the warning handler has had too.
     #[doc(hidden)]
     pub async fn next_report(&self) -> Option<String> {
-        self.pipeline.channel.next_report().await
+        self.pipeline.on_any_worker(Channel::next_report).await
     }
 
     /// The session's [audit log](crate::audit).
@@ -147,8 +206,8 @@ impl Session {
 
     /// Ends the session, waits until its processes are gone, and closes its log.
     pub async fn close(&self) {
-        self.pipeline.channel.close().await;
-        self.network_thread.stop();
+        self.control.iter().for_each(Control::close);
+        self.grants.close().await;
         self.pipeline.recorder.log.close();
         if let Some(checkpoints) = self.checkpoints() {
             checkpoints.close().await;

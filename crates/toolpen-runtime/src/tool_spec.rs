@@ -32,7 +32,7 @@ impl ToolSpec {
             parameters: tool.schema().clone(),
             result: tool.result_schema(),
             is_read_only,
-            is_destructive: !is_read_only && tool.name != "todo",
+            is_destructive: !is_read_only && !matches!(tool.name, "todo" | "request_access"),
             reaches_network,
         }
     }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// What the host hands to a new sandbox.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct InjectedFiles {
     /// The files.
     pub files: Vec<InjectedFile>,
@@ -29,7 +29,7 @@ pub struct InjectedFiles {
 }
 
 /// One file.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct InjectedFile {
     /// Its path within [`InjectedFiles::FOLDER`], where it goes unless it can go to `place`.
     pub name: String,
@@ -46,6 +46,30 @@ pub struct InjectedFile {
 impl InjectedFiles {
     /// Stands, in any text or value, for a folder whose path is known only once the sandbox is up.
     pub const FOLDER: &str = "@TOOLPEN_SETTINGS@";
+
+    /// For a sandbox that is up: writes the files into a new folder in `scratch`, and returns their
+    /// variables. Git has `taken` settings in its variables already.
+    pub fn install_later(
+        &self,
+        scratch: &Path,
+        taken: usize,
+    ) -> io::Result<Vec<(OsString, OsString)>> {
+        let folder = tempfile::Builder::new().prefix("settings-").tempdir_in(scratch)?.keep();
+        let fill = |text: &str| text.replace(Self::FOLDER, &folder.to_string_lossy());
+        let named = self.variables.iter().map(|(name, value)| (name.into(), fill(value).into()));
+        let mut variables: Vec<(OsString, OsString)> = named.collect();
+        for file in &self.files {
+            let path = folder.join(&file.name);
+            create(&path, &fill(&file.text))?;
+            variables.extend(file.file_variable.iter().map(|it| (it.into(), (&path).into())));
+        }
+        for (number, (key, value)) in (taken..).zip(&self.git) {
+            variables.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
+            variables.push((format!("GIT_CONFIG_VALUE_{number}").into(), fill(value).into()));
+            variables.push(("GIT_CONFIG_COUNT".into(), (number + 1).to_string().into()));
+        }
+        Ok(variables)
+    }
 
     /// Writes the files, and returns their variables.
     pub(crate) fn install(

@@ -107,11 +107,11 @@ pub fn launch(
 
     if let ForkResult::Parent { child } = sys::fork_alone().during(Step::Processes)? {
         drop(to_keeper);
-        let gate = gate.filter(|it| gate::answer(it.as_fd()));
+        let gate = gate.filter(|it| gate::answer(it.as_fd()) != gate::Waiting::Closed);
         let config = sandbox.map(|Sandbox { layout, mounts }| KeeperConfig {
             policy,
             layout,
-            mask_files: mounts.map(|(_, mask_files)| mask_files),
+            mounts,
             temporary: journal,
             caches,
             is_one_program: foreground,
@@ -186,8 +186,9 @@ impl Sandbox {
         Ok(Self { layout, mounts: Some((root, mask_files)) })
     }
 
-    fn enter(self, findings: &mut Findings) -> Result<Layout, SetupError> {
-        if let Some((root, _)) = self.mounts {
+    fn enter(mut self, findings: &mut Findings) -> Result<Layout, SetupError> {
+        if let Some((mut root, _)) = self.mounts {
+            self.layout.spare_folders = std::mem::take(&mut root.spares).into();
             findings.no_proc = root.enter()?;
         }
         Ok(self.layout)

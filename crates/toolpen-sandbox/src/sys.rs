@@ -32,6 +32,31 @@ pub(crate) fn fork_alone() -> io::Result<ForkResult> {
     Ok(unsafe { nix::unistd::fork() }?)
 }
 
+/// Runs `work` in a child process, and waits for it. Only an error's number comes back.
+///
+/// # Safety
+///
+/// `work` must be async-signal-safe, since other threads may hold locks at the fork.
+pub(crate) unsafe fn in_a_child(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    use nix::sys::wait::{WaitStatus, waitpid};
+    // SAFETY: the child runs only `work`, which the caller vouches for, and then exits.
+    let ForkResult::Parent { child } = (unsafe { nix::unistd::fork() })? else {
+        let status = work().map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
+        // SAFETY: it ends the process at once, and runs none of the parent's handlers.
+        unsafe { libc::_exit(status) }
+    };
+    loop {
+        match waitpid(child, None) {
+            Err(Errno::EINTR) => {}
+            Ok(WaitStatus::Exited(_, errno @ 1..)) => {
+                return Err(io::Error::from_raw_os_error(errno));
+            }
+            // The program may have its children reaped for it. The caller checks what was done.
+            _ => return Ok(()),
+        }
+    }
+}
+
 /// Chooses whether the kernel reaps this process's children by itself.
 pub(crate) fn reap_automatically(automatic: bool) -> io::Result<()> {
     let disposition = if automatic { SigHandler::SigIgn } else { SigHandler::SigDfl };

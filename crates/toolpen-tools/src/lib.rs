@@ -29,4 +29,4 @@ mod uploads;
 
 pub use blocked::{explain_program, paths_of_program};
 pub use policy_files::PolicyFiles;
-pub use setup::{Setup, Started};
+pub use setup::{Setup, Started, Widening};

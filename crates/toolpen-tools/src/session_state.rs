@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use toolpen_policy::{Guarantee, Policy};
 use toolpen_protocol::Settings;
+use toolpen_sandbox::Latest;
 
 use crate::{
     files::FileState,
@@ -15,7 +16,7 @@ use crate::{
 
 pub(crate) struct SessionState {
     /// Already adapted to the backend: on `local`, only its denies and protects refuse.
-    pub policy: Policy,
+    pub policy: Latest<Policy>,
     pub settings: Settings,
     /// A private folder outside the workspace that the file tools can read. It ends with the session.
     pub scratch: PathBuf,

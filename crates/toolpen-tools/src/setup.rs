@@ -6,12 +6,12 @@ use std::{ffi::OsString, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use toolpen_context::Known;
-use toolpen_policy::Policy;
+use toolpen_policy::{Grant, Policy};
 use toolpen_protocol::Settings;
 use toolpen_sandbox::{Findings, InjectedFiles, SetupError, Spec, broker::DirectRelay};
 
 /// The terms of a session.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Setup {
     /// The policy, as it holds on this backend.
     pub policy: Policy,
@@ -64,3 +64,20 @@ impl Setup {
 
 /// The answer to a [`Setup`]. It is sent before any command has run.
 pub type Started = Result<Findings, SetupError>;
+
+/// What a grant changes for a worker that goes on.
+#[derive(Deserialize, Serialize)]
+pub struct Widening {
+    /// With the real path, which the keeper has mounted.
+    pub grant: Grant,
+    /// The policy that has it.
+    pub policy: Policy,
+    /// Whether the sandbox has a root of its own.
+    pub has_mounts: bool,
+    /// Variables to set.
+    pub env: Vec<(OsString, OsString)>,
+    /// The mirror settings and certificates that a session without a network went without.
+    pub injected: Option<InjectedFiles>,
+    /// For the broker: each further port that leads out, with the host's port of its relay.
+    pub relays: Vec<(u16, u16)>,
+}

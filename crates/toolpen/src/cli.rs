@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use toolpen_runtime::{Backend, Entry, Options};
 
 use crate::{
-    commands::{AuditCommand, ChangesArgs, PolicyCommand, UndoArgs},
+    commands::{AllowArgs, AuditCommand, ChangesArgs, PolicyCommand, UndoArgs},
     mcp::McpArgs,
 };
 
@@ -105,6 +105,12 @@ pub(crate) enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// List the profile's running sessions
+    #[command(after_help = "Example: toolpen sessions")]
+    Sessions,
+    /// Add a host, a host port or a path to the session that is running in this workspace
+    #[command(after_help = "Example: toolpen allow host example.com:443 --save")]
+    Allow(AllowArgs),
     /// Show what this host can enforce, and how to get the rest
     #[command(after_help = "Example: toolpen doctor")]
     Doctor,

@@ -52,6 +52,8 @@ fn dispatch(Cli { flags, command }: Cli) -> Result<ExitCode, Fatal> {
         Command::Changes(args) => commands::changes(&options, args, flags.json),
         Command::Undo(args) => commands::undo(&options, args, flags.json),
         Command::Redo { force } => commands::redo(&options, force, flags.json),
+        Command::Sessions => commands::sessions(&options, flags.json),
+        Command::Allow(args) => commands::allow(&options, args, flags.json),
         Command::Doctor => block_on(commands::doctor(flags.json)),
         Command::Expand { text } => block_on(commands::expand(&options, text, flags.json)),
         Command::Context => commands::context(&options, flags.json).map(succeeded),

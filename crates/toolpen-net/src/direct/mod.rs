@@ -17,7 +17,10 @@ use toolpen_policy::network::{Endpoint, Host};
 
 pub(crate) use self::stand_ins::StandIns;
 pub use self::{
-    brokered::serve_brokered, redirect::redirect, resolver::serve_dns, stand_ins::routed_ranges,
+    brokered::serve_brokered,
+    redirect::{add_routes, redirect},
+    resolver::serve_dns,
+    stand_ins::routed_ranges,
 };
 use crate::{
     Dialer, Route,

@@ -43,6 +43,11 @@ pub fn redirect(
 ) -> io::Result<()> {
     // The rule comes first. Without it, a route would lead to the sandbox's own servers.
     request(netfilter, &redirect_rule(port))?;
+    add_routes(routes, network)
+}
+
+/// After [`redirect`], does the same for the addresses that `network` has gained.
+pub fn add_routes(routes: BorrowedFd, network: &Network) -> io::Result<()> {
     routed_ranges(network).try_for_each(|range| request(routes, &route_to_loopback(range)))
 }
 

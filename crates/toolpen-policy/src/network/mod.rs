@@ -7,6 +7,7 @@ mod address;
 mod ceiling;
 mod credential;
 mod endpoint;
+mod grant;
 mod load;
 mod lower;
 mod rule;
@@ -58,6 +59,9 @@ pub struct Network {
     pub(crate) credentials: Vec<Credential>,
     /// The file in which a user would allow more.
     place: String,
+    /// `toolpen` with the flags that find this policy's session, if that takes grants.
+    #[serde(default)]
+    pub(crate) grant_program: Option<String>,
     /// The mode that the policy has, if [`Network::with_any_public_host`] has replaced it.
     #[serde(skip)]
     written_mode: Option<NetworkMode>,
@@ -221,7 +225,7 @@ impl Network {
     fn add(&self, needs_allowlist: bool, entry: Addition) -> Remedy {
         let mode = needs_allowlist.then_some(Addition::Allowlist);
         let additions = mode.into_iter().chain([entry]).collect();
-        Remedy::Add { additions, place: self.place.clone() }
+        Remedy::Add { additions, place: self.place.clone(), program: self.grant_program.clone() }
     }
 }
 

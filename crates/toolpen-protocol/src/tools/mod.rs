@@ -7,6 +7,7 @@ pub mod execute_code;
 pub mod patch;
 pub mod process;
 pub mod read_file;
+pub mod request_access;
 pub mod search_files;
 pub mod terminal;
 pub mod todo;
@@ -34,3 +35,6 @@ pub static SIGNATURES: [Signature; 8] = [
     signature!(execute_code),
     Signature::of::<todo::Args, todo::Output, ()>(todo::NAME, todo::DESCRIPTION),
 ];
+
+/// Shown only where someone can be asked.
+pub static REQUEST_ACCESS: Signature = signature!(request_access);

@@ -37,6 +37,9 @@ impl Default for Retention {
 pub(crate) struct Folder(PathBuf);
 
 impl Folder {
+    /// The extension of a session's control socket.
+    pub(crate) const SOCKET: &str = "sock";
+
     pub(crate) fn of(profile: &Path) -> Self {
         Self(profile.join("audit"))
     }
@@ -84,7 +87,7 @@ impl Folder {
     }
 
     /// A file that someone else put here is not among them.
-    fn files(&self, extensions: &[&str]) -> Vec<PathBuf> {
+    pub(crate) fn files(&self, extensions: &[&str]) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut names: Vec<_> = (entries.filter_map(|entry| entry.file_name().into_string().ok()))
             .filter(|name| is_named_by_us(name, extensions))
@@ -93,7 +96,15 @@ impl Folder {
         names.iter().map(|name| self.0.join(name)).collect()
     }
 
+    /// Whether the session that `file` is named after is still running.
+    pub(crate) fn is_in_use(file: &Path) -> bool {
+        File::open(file.with_extension(LOG)).is_ok_and(|log| is_live(&log))
+    }
+
     fn prune(&self, Retention { days, megabytes }: Retention) {
+        for socket in self.files(&[Self::SOCKET]).iter().filter(|it| !Self::is_in_use(it)) {
+            let _ = fs::remove_file(socket);
+        }
         let mut total = 0;
         for path in self.files(&[LOG, DRAFT]).iter().rev() {
             let Ok(about) = fs::symlink_metadata(path) else { continue };

@@ -101,6 +101,11 @@ impl Log {
         self.announce(&mut self.writer.lock(), &record, "no connection was made")
     }
 
+    /// Records a grant. If that fails, it must not be added.
+    pub(crate) fn grant(&self, record: Value) -> Result<(), String> {
+        self.announce(&mut self.writer.lock(), &Record::Grant(record), "it was not added").map(drop)
+    }
+
     pub(crate) fn refused_connection(&self, route: Route, denial: &Denial) {
         let _ = self.writer.lock().append(&Record::connect(route, &denial.target, Some(denial)));
     }

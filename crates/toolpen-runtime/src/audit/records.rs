@@ -19,7 +19,9 @@ use super::{
 };
 
 /// The arguments whose text is logged, masked. Any other may be a file's content.
-const READABLE: [&str; 12] = [
+const READABLE: [&str; 14] = [
+    "access",
+    "reason",
     "argv",
     "cwd",
     "command",
@@ -50,6 +52,7 @@ pub(super) enum Record<'a> {
     Outcome(Finish<'a>),
     Connect(Value),
     Disconnect(Value),
+    Grant(Value),
     End,
 }
 

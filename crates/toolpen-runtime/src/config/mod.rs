@@ -9,7 +9,7 @@ mod tuning;
 use std::{env, path::PathBuf};
 
 use toolpen_context::{ContextRequest, StartupContext};
-use toolpen_policy::{Access, Places, Policy, Reason, Target, floor::Feature};
+use toolpen_policy::{Access, Places, Policy, Reason, Target, floor::Feature, shell_word};
 use toolpen_sandbox::{Findings, folder_name_for};
 use toolpen_tools::{PolicyFiles, Setup};
 
@@ -37,6 +37,8 @@ pub struct Config {
     pub(crate) profile: PathBuf,
     workspace_is_implied: bool,
     pub(crate) status: Status,
+    /// Whether `toolpen sessions` and `toolpen allow` can reach the session.
+    pub(crate) is_listed: bool,
 }
 
 impl Options {
@@ -105,6 +107,7 @@ impl Options {
             profile: profile.value.path,
             workspace_is_implied: directories.workspace_is_implied,
             status,
+            is_listed: true,
         })
     }
 }
@@ -132,6 +135,28 @@ impl Config {
     #[doc(hidden)]
     pub fn workspace_is_implied(&self) -> bool {
         self.workspace_is_implied
+    }
+
+    /// The same, for a session that ends before anyone could add a grant to it.
+    #[doc(hidden)]
+    pub fn for_one_call(self) -> Self {
+        Self { is_listed: false, ..self }
+    }
+
+    /// The same, with remedies that name the command which finds this profile from any shell.
+    pub(crate) fn offering_grants(&self) -> Self {
+        let (mut config, Status { home, profile, .. }) = (self.clone(), &self.status);
+        let mut program = "toolpen".to_owned();
+        if home.source != "default" {
+            program += &format!(" --home {}", shell_word(&home.value.to_string_lossy()));
+        }
+        if profile.source != "default" {
+            program += &format!(" -p {}", profile.value);
+        }
+        if self.is_listed {
+            config.policy.offer_grants(program);
+        }
+        config
     }
 
     /// Each setting, with where it came from.

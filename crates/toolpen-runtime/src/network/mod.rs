@@ -7,6 +7,7 @@ mod pages;
 mod plan;
 pub(crate) mod settings;
 mod variables;
+mod widen;
 
 use std::{
     io,
@@ -25,6 +26,7 @@ use tokio::{
 use toolpen_net::{ConnectionObserver, Dialer, Proxy, Route, Traffic};
 use toolpen_policy::{Denial, network::Endpoint};
 use toolpen_sandbox::{Gate, SocketKind};
+use toolpen_tools::Setup;
 
 use self::plan::Service;
 pub(crate) use self::{
@@ -32,11 +34,16 @@ pub(crate) use self::{
     failures::{ConnectionFailure, PendingFailures, drop_guesses},
     pages::{UrlScope, fetch_pages},
     plan::Plan,
+    variables::random_token,
+    widen::SessionNetwork,
 };
 use crate::{
     Error,
     audit::{Folder, Log, Opening},
 };
+
+/// `None` where the sandbox has no namespaces, or nothing will be asked of its keeper.
+pub(crate) type SharedGate = Arc<Mutex<Option<Gate>>>;
 
 /// Tells the audit log of each connection, and keeps its failures for the call that met them.
 pub(crate) struct Recorder {
@@ -58,6 +65,16 @@ impl Recorder {
         let dialer = || Dialer::new(opening.setup.policy.network().clone(), recorder.clone());
         let network = NetworkThread::start(plan, dialer)?;
         Ok((recorder, network))
+    }
+
+    /// Lets the connections of a later sandbox of the same session through.
+    pub(crate) fn serve(
+        self: &Arc<Self>,
+        setup: &Setup,
+        mut plan: Plan,
+    ) -> Result<NetworkThread, Error> {
+        plan.secrets = credentials::read_secrets(setup)?;
+        NetworkThread::start(plan, || Dialer::new(setup.policy.network().clone(), self.clone()))
     }
 
     fn keep(&self, route: Route, failure: ConnectionFailure) {
@@ -90,23 +107,27 @@ impl ConnectionObserver for Recorder {
 
 /// Carries connections until it is stopped or dropped. It has a thread of its own, so that a
 /// download delays no call.
-#[derive(Default)]
-pub(crate) struct NetworkThread(Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>);
+pub(crate) struct NetworkThread {
+    running: Mutex<Option<(oneshot::Sender<()>, JoinHandle<()>)>>,
+    dialer: Option<Arc<Dialer>>,
+    gate: SharedGate,
+}
 
 impl NetworkThread {
     /// `dialer` is called only if there is something to carry.
     pub(crate) fn start(mut plan: Plan, dialer: impl FnOnce() -> Dialer) -> Result<Self, Error> {
         plan.complete().map_err(plan::failed)?;
+        let gate = Arc::new(Mutex::new(plan.gate.take()));
         if plan.listeners.is_empty() {
-            return Ok(Self::default());
+            return Ok(Self { running: Mutex::default(), dialer: None, gate });
         }
-        Self::spawn(plan, dialer()).map_err(plan::failed)
+        Self::spawn(plan, dialer().into(), gate).map_err(plan::failed)
     }
 
-    fn spawn(plan: Plan, dialer: Dialer) -> io::Result<Self> {
+    fn spawn(plan: Plan, dialer: Arc<Dialer>, gate: SharedGate) -> io::Result<Self> {
         crate::raise_open_file_limit();
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let served = serve(plan, &Arc::new(dialer), runtime.handle());
+        let served = serve(plan, &dialer, &gate, runtime.handle());
         if let Err(error) = served {
             // The caller may be asynchronous, where a plain drop would panic.
             runtime.shutdown_background();
@@ -118,12 +139,12 @@ impl NetworkThread {
             // This drops each connection, which logs its bytes. A slow look-up is left behind.
             runtime.shutdown_background();
         })?;
-        Ok(Self(Mutex::new(Some((stop, thread)))))
+        Ok(Self { running: Mutex::new(Some((stop, thread))), dialer: Some(dialer), gate })
     }
 
     /// Returns once every connection is closed and in the log.
     pub(crate) fn stop(&self) {
-        let running = self.0.lock().take();
+        let running = self.running.lock().take();
         if let Some((stop, thread)) = running {
             drop(stop);
             let _ = thread.join();
@@ -137,8 +158,13 @@ impl Drop for NetworkThread {
     }
 }
 
-fn serve(mut plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io::Result<()> {
-    let (_context, gate) = (runtime.enter(), Arc::new(Mutex::new(plan.gate)));
+fn serve(
+    mut plan: Plan,
+    dialer: &Arc<Dialer>,
+    gate: &SharedGate,
+    runtime: &runtime::Handle,
+) -> io::Result<()> {
+    let _context = runtime.enter();
     if let Some(resolver) = plan.resolver {
         runtime.spawn(toolpen_net::serve_dns(UdpSocket::from_std(resolver)?, Arc::clone(dialer)));
     }
@@ -157,7 +183,7 @@ fn serve(mut plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io:
             },
             Service::HostPort(port) => runtime.spawn(toolpen_net::forward(listener, port, dialer)),
             Service::Publish(port) => {
-                let gate = Arc::clone(&gate);
+                let gate = Arc::clone(gate);
                 let inside = move |address| socket_inside(Arc::clone(&gate), address);
                 let servers = plan.session_addresses;
                 runtime.spawn(toolpen_net::publish(listener, port, dialer, servers, inside))
@@ -167,7 +193,7 @@ fn serve(mut plan: Plan, dialer: &Arc<Dialer>, runtime: &runtime::Handle) -> io:
     Ok(())
 }
 
-async fn socket_inside(gate: Arc<Mutex<Option<Gate>>>, address: IpAddr) -> io::Result<TcpSocket> {
+async fn socket_inside(gate: SharedGate, address: IpAddr) -> io::Result<TcpSocket> {
     let ask = move || {
         let gate = gate.lock();
         // Without a gate, the sandbox is on the host's own network.

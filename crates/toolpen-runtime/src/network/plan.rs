@@ -21,8 +21,8 @@ use super::{
 };
 use crate::Error;
 
-const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
-const V6: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
+pub(super) const V4: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+pub(super) const V6: IpAddr = IpAddr::V6(Ipv6Addr::LOCALHOST);
 /// Above the ports that the kernel hands out, and far from those that servers choose.
 const PROXY_PORT: u16 = 61080;
 const BACKLOG: i32 = 4096;
@@ -84,6 +84,14 @@ impl Plan {
         } else if setup.policy.network().has_routes() {
             setup.policy.network().published().iter().try_for_each(|port| plan.publish(port))?;
             let theirs = plan.ask_for_sockets_inside(setup, has_proxy).map_err(failed)?;
+            return Ok((plan, Some(theirs)));
+        }
+        if setup.confined
+            && setup.findings.mechanism() == Mechanism::Mounts
+            && setup.policy.grant_program().is_some()
+        {
+            let (gate, theirs) = Gate::new().map_err(failed)?;
+            plan.gate = Some(gate);
             return Ok((plan, Some(theirs)));
         }
         Ok((plan, None))
@@ -196,7 +204,7 @@ impl Plan {
     }
 
     /// Every user of the host can reach this proxy, so it gets a login.
-    fn share_proxy(&mut self, setup: &mut Setup) -> io::Result<()> {
+    pub(super) fn share_proxy(&mut self, setup: &mut Setup) -> io::Result<()> {
         let login = format!("toolpen:{}", random_token()?);
         let listener = listen_on_host((V4, 0).into())?;
         point_at_proxy(setup, &format!("{login}@"), listener.local_addr()?);
@@ -211,7 +219,7 @@ pub(super) fn failed(error: io::Error) -> Error {
     Error::Worker(format!("cannot set up the sandbox's network: {error}; {remedy}"))
 }
 
-fn listen_on_host(address: SocketAddr) -> io::Result<TcpListener> {
+pub(super) fn listen_on_host(address: SocketAddr) -> io::Result<TcpListener> {
     let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
@@ -220,7 +228,7 @@ fn listen_on_host(address: SocketAddr) -> io::Result<TcpListener> {
     listen(socket, address)
 }
 
-fn listen(socket: OwnedFd, address: SocketAddr) -> io::Result<TcpListener> {
+pub(super) fn listen(socket: OwnedFd, address: SocketAddr) -> io::Result<TcpListener> {
     net::bind(&socket, &address)?;
     net::listen(&socket, BACKLOG)?;
     Ok(socket.into())

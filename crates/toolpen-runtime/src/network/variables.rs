@@ -40,7 +40,7 @@ pub(super) fn set(setup: &mut Setup, name: &str, value: &str) {
     setup.env.push((name.into(), value.into()));
 }
 
-pub(super) fn random_token() -> io::Result<String> {
+pub(crate) fn random_token() -> io::Result<String> {
     let mut bytes = [0; 16];
     getrandom(&mut bytes, GetRandomFlags::empty())?;
     Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))

@@ -69,7 +69,7 @@ pub(crate) use self::{
     temporary::TemporaryJournal,
 };
 use crate::{
-    Spec,
+    Latest, Spec,
     keeper::{OWN_FOLDER, SettingsRecorder},
     root::{Layout, resolver_texts},
 };
@@ -77,8 +77,8 @@ use crate::{
 static BROKER: OnceLock<Broker> = OnceLock::new();
 
 struct Broker {
-    policy: Policy,
-    layout: Layout,
+    policy: Latest<Policy>,
+    layout: Latest<Layout>,
     scratch: PathBuf,
     /// What cannot be moved: the layout's nodes, the links to a rule's path, and the folders above.
     pinned: HashSet<PathBuf>,
@@ -157,9 +157,9 @@ pub(crate) fn install(
     let own_umask = umask(Mode::empty());
     umask(own_umask);
     let broker = Broker {
-        policy: policy.clone(),
+        policy: policy.clone().into(),
         pinned: held.flat_map(Path::ancestors).map(Path::to_owned).collect(),
-        layout,
+        layout: layout.into(),
         scratch: scratch.to_owned(),
         locked: Mutex::default(),
         removable: Mutex::default(),
@@ -182,6 +182,18 @@ pub(crate) fn install(
         start::engage();
     }
     BROKER.set(broker).map_err(|_| io::Error::other("this process has a broker already"))
+}
+
+/// Takes on a grant: a path that the keeper has `mounted`, for writing or not, or `relays` for ports.
+pub fn widen(policy: &Policy, mounted: Option<(&Path, bool)>, relays: &[(u16, u16)]) {
+    let Some(broker) = BROKER.get() else { return };
+    if let Some((path, writable)) = mounted {
+        use rustix::fs::FileType::{Directory, RegularFile};
+        let kind = if path.is_file() { RegularFile } else { Directory };
+        broker.policy.set(policy.clone());
+        broker.layout.set(broker.layout.with_grant(path, kind, writable));
+    }
+    broker.sockets.iter().for_each(|sockets| sockets.add_relays(relays));
 }
 
 /// Where the session's private copy of `path` really is, if the broker keeps one.

@@ -63,6 +63,9 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
             ruleset = ruleset.add_rule(PathBeneath::new(handle, rights))?;
         }
     }
+    for folder in layout.spare_folders.iter() {
+        ruleset = ruleset.add_rule(PathBeneath::new(folder, all & !AccessFs::ResolveUnix))?;
+    }
     if spec.foreground {
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
         for stream in [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()] {
@@ -93,7 +96,12 @@ fn open_ports(spec: Spec) -> impl Iterator<Item = NetPort> {
 fn rules_in_the_new_root(layout: &Layout, abi: ABI) -> Vec<(PathBuf, BitFlags<AccessFs>)> {
     let nodes = layout.nodes().filter_map(|(path, node)| Some((path.into(), rights(node, abi)?)));
     // The new root holds nothing but the way to the grants, so it may be listed.
-    nodes.chain([("/".into(), AccessFs::ReadDir.into())]).collect()
+    // All of it may be read too, so a right for a later grant adds nothing now.
+    let on_root =
+        if layout.takes_grants { AccessFs::from_read(abi) } else { AccessFs::ReadDir.into() };
+    let for_writes = layout.folders_for_later_writes().into_iter();
+    let for_writes = for_writes.map(|folder| (folder, AccessFs::from_all(abi)));
+    nodes.chain([("/".into(), on_root)]).chain(for_writes).collect()
 }
 
 fn rights(node: &Node, abi: ABI) -> Option<BitFlags<AccessFs>> {

@@ -25,7 +25,7 @@ use super::{
 };
 
 pub(super) struct Enforcer<'p> {
-    classifier: Classifier<'p>,
+    pub classifier: Classifier<'p>,
     pub scan: Scan<'p>,
     secrets: Secrets<'p>,
     git_files: GitFiles<'p>,
@@ -63,7 +63,7 @@ impl<'p> Enforcer<'p> {
         scratch: &Path,
     ) -> io::Result<Self> {
         let mut scan = Scan::first(classifier, masks.as_ref().map(Masks::record));
-        let mut found = mem::take(&mut scan.found);
+        let found = mem::take(&mut scan.found);
         let absent = |grant: &&Rule| grant.author == Author::User && !grant.path().exists();
         let absent = classifier.policy.grants().iter().filter(absent);
         let own_folder = match &masks {
@@ -94,27 +94,78 @@ impl<'p> Enforcer<'p> {
             was_complete: false,
         };
         enforcer.warnings.extend(enforcer.git_files.warning());
-        enforcer.add_unknown_repositories(&mut found);
-        enforcer.leave_worktrees_removable(&mut found);
-        let links = enforcer.lock_behind_links(&mut found);
-        found.retain(|path, action| !enforcer.watch_instead_of_locking(path, *action));
-        if enforcer.has_mounts() {
-            read_only::pin(classifier, &found)?;
-        } else if !has_broker {
-            enforcer.name_the_exposed(&found);
+        enforcer.enforce_first_scan(found)?;
+        enforcer.publish()?;
+        Ok(enforcer)
+    }
+
+    fn enforce_first_scan(&mut self, mut found: BTreeMap<PathBuf, Action<'p>>) -> io::Result<()> {
+        self.add_unknown_repositories(&mut found);
+        self.leave_worktrees_removable(&mut found);
+        let links = self.lock_behind_links(&mut found);
+        found.retain(|path, action| !self.watch_instead_of_locking(path, *action));
+        if self.has_mounts() {
+            read_only::pin(self.classifier, &found)?;
+        } else if !self.has_broker {
+            self.name_the_exposed(&found);
         }
         for (path, action) in found {
             match action {
                 Action::MakeReadOnly(_) => {
                     let name = links.get(&path).unwrap_or(&path);
-                    enforcer.locked_untold.push(((&path).into(), name.into()));
-                    enforcer.lock(path)?;
+                    self.locked_untold.push(((&path).into(), name.into()));
+                    self.lock(path)?;
                 }
-                action => enforcer.apply(path, action)?,
+                action => self.apply(path, action)?,
             }
         }
-        enforcer.publish()?;
-        Ok(enforcer)
+        Ok(())
+    }
+
+    /// Does for a new grant at `top` what the start did for the others. It runs on the stage, where
+    /// only that grant's mounts count. Returns whether masks can cover all of it.
+    pub(super) fn add_grant(&mut self, widened: Classifier<'p>, top: &Path) -> io::Result<bool> {
+        self.classify_by(widened);
+        let older = widened.layout.mounts_inside(top);
+        let is_new =
+            |path: &Path| path.starts_with(top) && !older.iter().any(|it| path.starts_with(it));
+        let known = mem::take(&mut self.scan.git_directories);
+        let masks = self.secrets.masks.as_ref();
+        let is_complete = self.scan.add_grant(top, masks.map(Masks::record), is_new);
+        let mut done = Ok(());
+        if is_complete {
+            let found = self.scan.found.extract_if(.., |path, _| is_new(path)).collect();
+            self.scan.found.retain(|_, action| !matches!(action, Action::MakeUnreadable));
+            let outside = self.scan.git_directories.extract_if(.., |path| !is_new(path));
+            let outside: Vec<_> = outside.collect();
+            self.git_guard.add(&self.scan.git_directories);
+            done = self.enforce_first_scan(found).and_then(|()| self.close_host_sockets());
+            self.scan.git_directories.extend(outside);
+        }
+        self.scan.git_directories.extend(known);
+        done.map(|()| is_complete)
+    }
+
+    /// The new grant is in the real root. A link in it may have led to a path that the stage lacked.
+    pub(super) fn settle_grant(&mut self) -> io::Result<()> {
+        for (path, _) in self.locked_untold.clone() {
+            self.lock(path.into())?;
+        }
+        self.catch_up()
+    }
+
+    /// The grant at `top` was not opened. What was there before is followed again.
+    pub(super) fn take_grant_back(&mut self, before: Classifier<'p>, top: &Path) -> io::Result<()> {
+        self.classify_by(before);
+        self.scan.found.clear();
+        self.scan.take_grant_back(top);
+        self.catch_up()
+    }
+
+    fn classify_by(&mut self, classifier: Classifier<'p>) {
+        (self.classifier, self.scan.classifier) = (classifier, classifier);
+        self.secrets.classifier = classifier;
+        self.secrets.masks.iter_mut().for_each(|masks| masks.classifier = classifier);
     }
 
     /// A call is about to run programs.

@@ -40,19 +40,28 @@ pub(super) struct GitGuard<'p> {
 
 impl<'p> GitGuard<'p> {
     pub(super) fn new(policy: &'p Policy, git_directories: &BTreeSet<PathBuf>) -> Self {
-        let with_lfs = git_directories.iter().filter(|it| has_lfs_objects(it));
-        Self {
+        let mut guard = Self {
             policy,
-            first: git_directories.clone(),
-            seen: git_directories.clone(),
+            first: BTreeSet::new(),
+            seen: BTreeSet::new(),
             late_settings: BTreeMap::new(),
             worktrees: match policy.git_hooks_rule() {
                 Some(_) => LinkedWorktrees::among(git_directories.iter(), policy.workspace()),
                 None => LinkedWorktrees::default(),
             },
             rebase_lists: BTreeMap::new(),
-            pushes: with_lfs.map(|it| (it.clone(), remote_branches(it))).collect(),
-        }
+            pushes: BTreeMap::new(),
+        };
+        guard.add(git_directories);
+        guard
+    }
+
+    /// Takes these for the user's: no command has reached them yet.
+    pub(super) fn add(&mut self, git_directories: &BTreeSet<PathBuf>) {
+        self.first.extend(git_directories.iter().cloned());
+        self.seen.extend(git_directories.iter().cloned());
+        let with_lfs = git_directories.iter().filter(|it| has_lfs_objects(it));
+        self.pushes.extend(with_lfs.map(|it| (it.clone(), remote_branches(it))));
     }
 
     /// Whether `path` would add to the settings of a repository of the user's.

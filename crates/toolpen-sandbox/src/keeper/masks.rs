@@ -20,7 +20,7 @@ use super::{
 use crate::root::mount;
 
 pub(super) struct Masks<'p> {
-    classifier: Classifier<'p>,
+    pub classifier: Classifier<'p>,
     files: MaskFiles,
     pub current: BTreeSet<PathBuf>,
     /// Grows whenever `current` changes.

@@ -12,6 +12,7 @@ mod git_files;
 mod git_guard;
 mod git_settings;
 mod git_worktrees;
+mod grants;
 mod host_sockets;
 mod listing;
 mod mask_files;
@@ -63,7 +64,7 @@ use crate::{
     error::During,
     frame, gate,
     process::kill_descendants,
-    root::Layout,
+    root::{Layout, Root},
 };
 
 /// How long the keeper must be idle before it sets up inotify.
@@ -73,12 +74,12 @@ const GRACE_MILLISECONDS: u16 = 2000;
 /// The keeper's exit status when it failed itself. The reason is on its standard error.
 pub(crate) const FAILED: i32 = 125;
 
-/// What a keeper guards in a sandbox, with mounts or (with no `mask_files`) without.
+/// What a keeper guards in a sandbox, with mounts or without.
 pub(crate) struct KeeperConfig<'p> {
     pub policy: &'p Policy,
     pub layout: Layout,
     /// `None` without a mount namespace: the keeper then names what is exposed, and reports changes.
-    pub mask_files: Option<MaskFiles>,
+    pub mounts: Option<(Root, MaskFiles)>,
     /// `Some` where the broker stands in for all mounts.
     pub temporary: Option<Arc<TemporaryJournal>>,
     /// Only there, too.
@@ -252,7 +253,7 @@ fn serve<'c>(
     mut config: Option<&'c mut KeeperConfig>,
     scratch: &Path,
 ) -> Result<Option<Enforcer<'c>>, SetupError> {
-    let mut files = config.as_mut().and_then(|config| config.mask_files.take());
+    let (mut root, mut files) = config.as_mut().and_then(|config| config.mounts.take()).unzip();
     let mut gate = config.as_mut().and_then(|config| config.gate.take());
     let host_sockets = files.as_mut().and_then(|files| files.host_sockets.take());
     let config = config.map(|config| &*config);
@@ -285,7 +286,9 @@ fn serve<'c>(
         })
         .transpose()
         .during(Step::Masks)?;
-    while serve_next(socket, lifeline, &mut gate, enforcer.as_mut()).during(Step::Masks)? {}
+    while serve_next(socket, lifeline, &mut gate, root.as_mut(), enforcer.as_mut())
+        .during(Step::Masks)?
+    {}
     Ok(enforcer)
 }
 
@@ -294,7 +297,8 @@ fn serve_next(
     socket: &UnixStream,
     lifeline: BorrowedFd,
     gate: &mut Option<OwnedFd>,
-    enforcer: Option<&mut Enforcer>,
+    root: Option<&mut Root>,
+    mut enforcer: Option<&mut Enforcer>,
 ) -> io::Result<bool> {
     // A hang-up is reported whatever is asked for, and the host's messages are not ours.
     let mut events = vec![
@@ -312,7 +316,13 @@ fn serve_next(
     }
     let is_idle = poll(&mut events, timeout)? == 0;
     let [has_request, host_is_gone] = [0, 1].map(|index| events[index].any() == Some(true));
-    gate.take_if(|it| !gate::answer(it.as_fd()));
+    match (gate.as_ref().map(|it| (it.as_fd(), gate::answer(it.as_fd()))), root, &mut enforcer) {
+        (None | Some((_, gate::Waiting::Nothing)), ..) => {}
+        (Some((gate, gate::Waiting::Order)), Some(root), Some(enforcer)) => {
+            grants::carry_out(gate, root, enforcer)?
+        }
+        _ => *gate = None,
+    }
     let request = has_request.then(|| frame::read(socket)).transpose();
     let reply = match (request, enforcer) {
         (Err(_), _) => return Ok(false),

@@ -75,7 +75,7 @@ impl Changes {
 }
 
 pub(super) struct Scan<'p> {
-    classifier: Classifier<'p>,
+    pub classifier: Classifier<'p>,
     /// The rules that start somewhere of their own, and may lead into folders not searched whole.
     anchored_rules: Vec<&'p Rule>,
     /// By their bytes, which compare faster than paths.
@@ -131,6 +131,47 @@ impl<'p> Scan<'p> {
         }
         (scan.is_first, scan.skips_nothing) = (false, false);
         scan
+    }
+
+    /// Searches a new grant at `top` as the first scan would have. `is_new` tells its own paths from
+    /// those of older grants inside it. Returns whether masks can cover all of it.
+    pub(super) fn add_grant(
+        &mut self,
+        top: &Path,
+        record: Option<&MaskRecord>,
+        is_new: impl Fn(&Path) -> bool,
+    ) -> bool {
+        self.folders.retain(|path, _| !is_new(Path::new(path)));
+        let was_cut_short = mem::take(&mut self.is_cut_short);
+        let was_untrusted = mem::take(&mut self.has_untrusted_filesystem);
+        (self.is_first, self.skips_nothing) = (true, record.is_some_and(MaskRecord::may_be_stale));
+        self.search_from(top, record);
+        (self.is_first, self.skips_nothing) = (false, false);
+        let is_cut_short = mem::replace(&mut self.is_cut_short, was_cut_short);
+        !mem::replace(&mut self.has_untrusted_filesystem, was_untrusted) && !is_cut_short
+    }
+
+    /// Follows again what lay at `top` before [`Scan::add_grant`].
+    pub(super) fn take_grant_back(&mut self, top: &Path) {
+        self.forget(top);
+        if self.classifier.is_granted(top) {
+            self.start_at(top, true);
+        }
+        self.search_from(top, None);
+    }
+
+    /// Searches the user's grants at and inside `top`, and each path there that is pointed at.
+    fn search_from(&mut self, top: &Path, record: Option<&MaskRecord>) {
+        let projects = self.classifier.policy.grants().iter().filter(|it| !it.is_system_grant());
+        let whole: BTreeSet<_> =
+            projects.map(Rule::path).filter(|it| it.starts_with(top)).collect();
+        whole.iter().for_each(|path| self.start_at(path, true));
+        let pointed = self.anchored_rules.clone().into_iter().map(Rule::path);
+        let remembered = record.into_iter().flat_map(|record| &record.masked);
+        for path in pointed.chain(remembered.map(PathBuf::as_path)).filter(|it| it.starts_with(top))
+        {
+            self.start_at(path, false);
+        }
     }
 
     /// Looks at what has changed since the last look.

@@ -54,7 +54,7 @@ struct Secret<'p> {
 }
 
 pub(super) struct Secrets<'p> {
-    classifier: Classifier<'p>,
+    pub classifier: Classifier<'p>,
     /// `None` on a host without namespaces.
     pub masks: Option<Masks<'p>>,
     pub indexes: Indexes,

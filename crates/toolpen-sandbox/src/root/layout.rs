@@ -3,8 +3,9 @@
 use std::{
     collections::BTreeMap,
     fmt, fs, io,
-    os::unix::fs::MetadataExt,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::fs::FileType;
@@ -62,6 +63,10 @@ pub(crate) struct Layout {
     /// Where the writes to caches are kept, and for whom.
     pub(super) state: PathBuf,
     pub(super) workspace: PathBuf,
+    /// Whether grants may be added once the root is in use.
+    pub(crate) takes_grants: bool,
+    /// Empty folders, out of sight, that may come to hold such a grant.
+    pub(crate) spare_folders: Arc<[OwnedFd]>,
 }
 
 impl Layout {
@@ -78,6 +83,8 @@ impl Layout {
             storage_bytes: limits.storage.as_ref().or(limits.memory.as_ref()).map(|it| it.value),
             state: state.to_owned(),
             workspace: policy.workspace().to_owned(),
+            takes_grants: policy.grant_program().is_some(),
+            spare_folders: Arc::default(),
         };
         layout.add_own_folders(policy, terminal);
         let mut grants: Vec<_> = policy.grants().iter().collect();
@@ -123,6 +130,24 @@ impl Layout {
         let (source, kind) = (scratch.to_owned(), FileType::Directory);
         self.nodes
             .insert(source.clone(), Node::Grant { source, kind, writable: true, cache: None });
+    }
+
+    /// The layout with one more grant. Of the nodes inside it, those stay that still differ from it.
+    pub(crate) fn with_grant(&self, path: &Path, kind: FileType, writable: bool) -> Self {
+        let stays = |node: &Node| match node {
+            Node::Grant { cache: Some(cache), .. } => cache.is_on_the_host,
+            Node::Grant {
+                writable: false,
+                kind: FileType::Directory | FileType::RegularFile,
+                ..
+            } => !writable,
+            node => matches!(node, Node::Grant { .. }),
+        };
+        let mut widened = self.clone();
+        widened.nodes.retain(|inner, node| !inner.starts_with(path) || stays(node));
+        let source = path.to_owned();
+        widened.nodes.insert(source.clone(), Node::Grant { source, kind, writable, cache: None });
+        widened
     }
 
     /// The nearest mount at or above `path`.

@@ -1,6 +1,7 @@
 //! Builds the new root from its [`Layout`], and moves into it.
 
 mod cache;
+mod later;
 mod layout;
 pub(crate) mod mount;
 mod own_copies;
@@ -10,7 +11,7 @@ mod storage;
 
 use std::{
     cell::LazyCell,
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     io,
     os::fd::{AsFd, OwnedFd},
     path::{Path, PathBuf},
@@ -36,11 +37,16 @@ use crate::{
     sys::mount_setattr,
 };
 
-/// A root that is built, and not yet entered.
+/// A root that is built. The keeper keeps it, in order to add to it.
 pub(crate) struct Root {
     top: OwnedFd,
     /// The only writable handle on `/dev`, where the keeper stores its stand-ins.
     pub dev: OwnedFd,
+    /// For Landlock's rules.
+    pub spares: Vec<OwnedFd>,
+    spares_left: usize,
+    /// The folders, other than private ones, inside which Landlock would allow writes.
+    open_for_writes: BTreeSet<PathBuf>,
 }
 
 impl Root {
@@ -58,6 +64,9 @@ impl Root {
         storage.detach()?;
         let top = &mounts[Path::new("/")];
         mount::attach(top, mount::locate(Path::new("/"))?)?;
+        let has_spares =
+            layout.takes_grants && layout.mount_of(Path::new("/")).1 == &Node::Scaffold;
+        let spares = if has_spares { later::make_spares(top)? } else { Vec::new() };
         for (path, node) in layout.nodes().skip(1) {
             let place = || {
                 let (above, enclosing) = layout.enclosing(path);
@@ -87,7 +96,13 @@ impl Root {
                 _ => {}
             }
         }
-        Ok(Self { top: top.try_clone()?, dev: mounts[Path::new("/dev")].try_clone()? })
+        Ok(Self {
+            top: top.try_clone()?,
+            dev: mounts[Path::new("/dev")].try_clone()?,
+            spares_left: spares.len(),
+            spares,
+            open_for_writes: layout.folders_for_later_writes(),
+        })
     }
 
     /// Run by pid 1, since `/proc` shows the namespace of whoever mounts it. The keeper moves too.

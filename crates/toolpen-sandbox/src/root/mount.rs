@@ -18,7 +18,7 @@ use rustix::{
 use crate::sys::mount_setattr;
 
 /// Neither set-user-id bits nor devices work on such a mount.
-pub(super) const INERT: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
+pub(crate) const INERT: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 
 /// A handle on exactly `path`: no link is followed, and a final one is the result.
 pub(crate) fn locate_in(folder: impl AsFd, path: &Path) -> io::Result<OwnedFd> {

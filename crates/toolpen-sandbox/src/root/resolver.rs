@@ -63,7 +63,7 @@ impl Root {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             found => found?,
         };
-        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        let flags = OFlags::CREATE | OFlags::TRUNC | OFlags::WRONLY | OFlags::CLOEXEC;
         let mut file = File::from(openat(&self.dev, name, flags, Mode::empty())?);
         fchmod(&file, Mode::from_raw_mode(0o444))?;
         file.write_all(text.as_bytes())?;

@@ -4,10 +4,7 @@ use std::path::PathBuf;
 
 use memchr::memmem;
 use serde_json::Value;
-use toolpen_policy::{
-    Access, Policy, Target,
-    refusal::{Addition, Remedy},
-};
+use toolpen_policy::{Access, Policy, Target, refusal::Addition};
 use toolpen_protocol::{Object, add_blocked};
 
 use super::judge::MAX_DENIALS;
@@ -55,7 +52,7 @@ pub(crate) fn offer_reveal(
     for (key, file) in offers {
         let Some(mut refusal) = policy.refusal(Access::Read, Target::file(file)) else { continue };
         let additions = vec![Addition::Reveal(key.to_owned())];
-        refusal.remedy = Remedy::Add { additions, place: policy.place_to_edit() };
+        refusal.remedy = policy.remedy_of(additions);
         (refusal.access, refusal.target) = ("reveal", key.to_owned());
         let mut denial = policy.put_in_words(refusal);
         denial.rule = format!("{}, which hides {file:?}", denial.rule);

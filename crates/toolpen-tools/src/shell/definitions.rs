@@ -8,6 +8,7 @@ use std::{
 };
 
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 
 pub(super) const MAX_BYTES: usize = 1 << 20;
 
@@ -48,8 +49,8 @@ const RESERVED_VARIABLES: [&str; 30] = [
     "UID",
 ];
 
-#[derive(Clone, Eq, Ord, PartialEq, PartialOrd)]
-enum Name {
+#[derive(Clone, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub(super) enum Name {
     Function(Vec<u8>),
     Variable(Vec<u8>),
     /// The option `extglob`, without which a function's patterns would mean something else.
@@ -58,7 +59,7 @@ enum Name {
 
 /// Each as the bash text that defines it.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Definitions(Arc<BTreeMap<Name, Vec<u8>>>);
+pub(crate) struct Definitions(pub(super) Arc<BTreeMap<Name, Vec<u8>>>);
 
 impl Definitions {
     /// From what `declare -F` and `declare -f` print, and each unexported variable's name and

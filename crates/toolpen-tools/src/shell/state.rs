@@ -8,6 +8,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use toolpen_sandbox::Latest;
 
 use super::{context::Context, definitions, lookup::find_program};
 
@@ -36,7 +37,7 @@ const MAX_ENVIRONMENT_BYTES: usize = 1024 * 1024;
 /// The shell state of one session, shared by its concurrent calls.
 pub(crate) struct ShellState {
     workspace: PathBuf,
-    initial: Context,
+    initial: Latest<Context>,
     bash: OnceLock<PathBuf>,
     current: Mutex<Context>,
 }
@@ -51,7 +52,7 @@ impl ShellState {
         }
         Self {
             workspace,
-            initial: context.clone(),
+            initial: context.clone().into(),
             bash: OnceLock::new(),
             current: Mutex::new(context),
         }
@@ -84,6 +85,14 @@ impl ShellState {
     /// The directory and the variables with which the session began.
     pub(crate) fn initial(&self) -> &Context {
         &self.initial
+    }
+
+    /// Sets variables as if the session had begun with them.
+    pub(crate) fn set_variables(&self, variables: &[(OsString, OsString)]) {
+        let mut initial = self.initial().clone();
+        initial.env.extend(variables.iter().cloned());
+        self.initial.set(initial);
+        self.current.lock().env.extend(variables.iter().cloned());
     }
 
     pub(crate) fn workspace(&self) -> &Path {

@@ -1,5 +1,6 @@
 //! The worker process: it takes requests from the host, and runs each on a thread.
 
+mod grants;
 mod inbox;
 mod thread_pool;
 mod work;
@@ -76,7 +77,7 @@ fn start() -> io::Result<Arc<ThreadPool>> {
     let notices = Notices(Arc::clone(&host));
     let worker = Worker {
         session: SessionState {
-            policy,
+            policy: policy.into(),
             settings,
             scratch,
             shell,

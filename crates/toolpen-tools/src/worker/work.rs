@@ -12,6 +12,7 @@ use toolpen_context::NestedRules;
 use toolpen_protocol::{Job, Object, Reply, add_blocked};
 use toolpen_sandbox::{Keeper, Watchdog, broker::as_a_command};
 
+use super::grants;
 use crate::{
     PolicyFiles,
     blocked::offer_reveal,
@@ -72,6 +73,9 @@ impl Worker {
             Job::FindRules(folders) => {
                 (Object::new(), folders.into_iter().map(Into::into).collect())
             }
+            Job::Widen(widening) => return grants::reply(grants::widen(&self.session, widening)),
+            Job::HandOver => return grants::reply(Ok(grants::hand_over(&self.session))),
+            Job::TakeOver(shell) => return grants::reply(grants::take_over(&self.session, shell)),
             Job::ForgetRules => {
                 self.rules.forget();
                 return Default::default();

@@ -13,7 +13,7 @@ pub(crate) async fn call(
     tool: &str,
     json: Option<String>,
 ) -> Result<ExitCode, Fatal> {
-    let config = options.resolve()?;
+    let config = options.resolve()?.for_one_call();
     let result = match read_input(json).and_then(|json| parse(&json)) {
         Ok(arguments) => {
             let session = Session::open(&config).await?;

@@ -27,7 +27,7 @@ pub(crate) async fn expand(
     text: Option<String>,
     json: bool,
 ) -> Result<ExitCode, Fatal> {
-    let config = options.resolve()?.without_published_ports();
+    let config = options.resolve()?.without_published_ports().for_one_call();
     let text = read_input(text)?;
     let session = Session::open(&config).await?;
     let mut result = match options.entry {

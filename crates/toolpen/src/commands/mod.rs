@@ -1,5 +1,6 @@
 //! The commands that print something and end.
 
+mod allow;
 mod audit;
 mod cache;
 mod call;
@@ -15,6 +16,7 @@ use serde_json::Value;
 use toolpen_policy::text;
 
 pub(crate) use self::{
+    allow::{AllowArgs, allow, sessions},
     audit::{AuditCommand, audit},
     cache::cache,
     call::call,

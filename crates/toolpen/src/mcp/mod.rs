@@ -1,6 +1,7 @@
 //! The MCP server: a thin adapter between rmcp and sessions.
 
 mod checkpoints;
+mod grants;
 mod http;
 mod log;
 mod messages;
@@ -53,6 +54,9 @@ pub(crate) struct McpArgs {
     /// Close such a session once it has had no call for this long
     #[arg(long, value_name = "SECONDS", default_value = "1800")]
     idle_timeout: NonZeroU32,
+    /// List the tool request_access, which asks the person for a grant through the client
+    #[arg(long)]
+    ask: bool,
     /// Report a failed tool call as a normal result, for clients that give up on a server after errors
     #[arg(long)]
     soft_errors: bool,

@@ -21,6 +21,7 @@ use toolpen_runtime::TodoList;
 
 use super::{
     McpArgs, checkpoints,
+    grants::{self, Asked},
     http::Exchange,
     pool::{InUse, PooledSession, SessionChoice, SessionPool},
     prompts,
@@ -152,16 +153,18 @@ impl ServerHandler for Server {
     }
 
     async fn list_tools(&self, _: Page, context: Context) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.style(&context).list(self.usual().session.tools());
-        Ok(ListToolsResult::with_all_items(tools))
+        let (session, style) = (&self.usual().session, self.style(&context));
+        let mut tools = session.tools();
+        tools.extend(style.asks.then(|| session.request_tool()).flatten());
+        Ok(ListToolsResult::with_all_items(style.list(tools)))
     }
 
     async fn call_tool(
         &self,
-        request: CallToolRequestParams,
+        mut request: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
-        let mut arguments = request.arguments.unwrap_or_default();
+        let mut arguments = request.arguments.take().unwrap_or_default();
         let session = self.session(&context, arguments.shift_remove(HANDLE).as_ref())?;
         let result = match &*request.name {
             OPEN | CLOSE if pinned(&context).is_some() => {
@@ -174,6 +177,13 @@ impl ServerHandler for Server {
             CLOSE => {
                 self.pool.close(&session.0.handle).await;
                 json!({ "closed": true })
+            }
+            grants::TOOL if self.style.asks => {
+                request.arguments = Some(arguments);
+                match grants::request_access(&session, request, &context).await? {
+                    Asked::Result(result) => result,
+                    Asked::Question(question) => return Ok(question.into()),
+                }
             }
             tool => attend(&context, session.call(tool, arguments.into())).await?,
         };
@@ -280,6 +290,15 @@ impl ServerHandler for Server {
             }
             "toolpen/checkpoint" | "toolpen/changes" | "toolpen/restore" => {
                 attend(&context, checkpoints::serve(&session, &request.method, &params)).await??
+            }
+            method @ ("toolpen/allow" | "toolpen/request_access" | "toolpen/answer") => {
+                if !self.style.takes_grants {
+                    let why =
+                        "a client cannot add a grant unless the server's operator passes --ask";
+                    json!({ "error": why })
+                } else {
+                    attend(&context, grants::for_program(&session, method, params)).await?
+                }
             }
             "toolpen/context" => json!(session.context()),
             "toolpen/audit" => {

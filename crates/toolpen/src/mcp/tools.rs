@@ -21,6 +21,10 @@ pub(super) struct Style {
     soft_errors: bool,
     /// A lone agent has no use for handles, which would cost it tokens on every turn.
     pub lists_handles: bool,
+    /// Whether `request_access` is among them.
+    pub asks: bool,
+    /// Whether the client may widen its terms. One that has started the server has chosen them anyway.
+    pub takes_grants: bool,
 }
 
 impl Style {
@@ -29,6 +33,8 @@ impl Style {
             is_structured: !args.text_only,
             soft_errors: args.soft_errors,
             lists_handles: args.http.is_some() || args.root.is_some(),
+            asks: args.ask,
+            takes_grants: args.ask || args.http.is_none(),
         }
     }
 

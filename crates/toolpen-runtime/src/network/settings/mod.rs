@@ -43,6 +43,22 @@ pub(crate) fn carry(setup: &mut Setup) {
     porter.files();
 }
 
+/// For a running session that gets its first host: sets the variables in `setup`, and returns the
+/// files that it went without. A settings file is among them only if a variable can name it.
+pub(crate) fn carry_later(setup: &mut Setup) -> InjectedFiles {
+    let first = std::mem::take(&mut setup.injected);
+    carry(setup);
+    let mut later = std::mem::replace(&mut setup.injected, first);
+    // A route may have pointed the first copy at itself.
+    let has_routes = !setup.policy.network().credentials().is_empty();
+    later.files.retain(|file| {
+        let is_same =
+            setup.injected.files.iter().any(|it| it.name == file.name && it.text == file.text);
+        file.place.is_none() || (file.file_variable.is_some() && !is_same && !has_routes)
+    });
+    later
+}
+
 /// Whether commands get this variable of the host's, cleaned, without a line in the policy.
 pub(crate) fn is_carried(name: &str, mode: NetworkMode) -> bool {
     mode != NetworkMode::None && keys::of_variable(name, mode == NetworkMode::Host).is_some()

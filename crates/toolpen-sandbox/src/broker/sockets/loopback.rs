@@ -51,7 +51,7 @@ impl SessionAddress {
 pub(super) struct Loopback {
     address: SessionAddress,
     /// For each port that leads out, the host's port of its relay.
-    relays: HashMap<u16, u16>,
+    pub relays: Mutex<HashMap<u16, u16>>,
     direct: Option<DirectRelay>,
     /// The real address behind each of the session's addresses and ports that has been bound.
     bound: Mutex<HashMap<SocketAddrV4, SocketAddrV4>>,
@@ -62,7 +62,7 @@ impl Loopback {
         let unmoved = spec.proxy_port.iter().chain(spec.route_ports).map(|&port| (port, port));
         (spec.policy.network().mode() != NetworkMode::Host).then(|| Self {
             address: spec.findings.session_address,
-            relays: spec.relays.iter().copied().chain(unmoved).collect(),
+            relays: Mutex::new(spec.relays.iter().copied().chain(unmoved).collect()),
             direct: spec.direct.cloned(),
             bound: Mutex::default(),
         })
@@ -78,7 +78,7 @@ impl Loopback {
         let asked = parse(socket, &given)?;
         if !is_local(asked.ip()) {
             return Err(Errno::ADDRNOTAVAIL);
-        } else if self.relays.contains_key(&asked.port()) {
+        } else if lock(&self.relays).contains_key(&asked.port()) {
             return Err(Errno::ADDRINUSE);
         }
         // A server may take one port twice, once for each family.
@@ -121,7 +121,7 @@ impl Loopback {
             return Ok((on_host(direct.port), Some(greeting)));
         } else if socket.kind != libc::SOCK_STREAM || !is_local(asked.ip()) {
             return Err(refuse(Errno::NETUNREACH));
-        } else if let Some(relay) = self.relays.get(&asked.port()) {
+        } else if let Some(relay) = lock(&self.relays).get(&asked.port()) {
             return Ok((on_host(*relay), None));
         }
         let mut candidates =

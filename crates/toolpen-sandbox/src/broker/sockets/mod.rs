@@ -70,6 +70,10 @@ struct Socket {
 }
 
 impl Sockets {
+    pub(super) fn add_relays(&self, relays: &[(u16, u16)]) {
+        self.loopback.iter().for_each(|it| lock(&it.relays).extend(relays.iter().copied()));
+    }
+
     pub(super) fn new(spec: crate::Spec) -> Self {
         Self { table: Mutex::default(), loopback: Loopback::new(spec), unix: UnixNames::new(spec) }
     }

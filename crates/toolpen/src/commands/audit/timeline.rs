@@ -35,8 +35,8 @@ impl Filter {
         let targets = items(&outcome["refusals"]).map(|refusal| &refusal["target"]);
         let used = items(&outcome["touched"]).chain(items(&outcome["changed"]));
         let mut paths = used.chain(targets).map(text);
-        let succeeded =
-            outcome["status"] == "ok" && outcome["exit_code"].as_i64().unwrap_or(0) == 0;
+        let succeeded = (outcome["status"] == "ok" || outcome["status"] == "granted")
+            && outcome["exit_code"].as_i64().unwrap_or(0) == 0;
         (self.tool.is_empty()
             || self.tool.iter().any(|it| event["tool"] == **it || event["type"] == **it))
             && (!self.refused || outcome["refusals"].is_array())
@@ -65,7 +65,7 @@ impl Timeline {
         let record = Value::from(record);
         match text(&record["type"]) {
             "start" => self.start = record,
-            "connect" if record["status"] == "refused" => {
+            "connect" | "grant" if record["status"] == "refused" || record["type"] == "grant" => {
                 let mut event = record.clone();
                 event["outcome"] = record;
                 self.events.push(event);
@@ -133,6 +133,10 @@ fn call_lines(call: &Value, workspace: &str) -> Vec<String> {
         call["seq"],
         call["parent"].as_u64().map(|it| format!("(script #{it}) ")).unwrap_or_default(),
         match call["target"].as_str() {
+            Some(target) if call["type"] == "grant" => {
+                let (access, by) = (one_line(&call["access"]), one_line(&call["by"]));
+                format!("grant {access} {} by {by}", escape(target))
+            }
             Some(target) => format!("connect {} via {}", escape(target), one_line(&call["via"])),
             None => one_line(&call["tool"]),
         },
