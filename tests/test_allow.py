@@ -80,7 +80,7 @@ def test_a_host_and_a_port_open_in_a_session_without_a_network(host, net, mechan
     pen = host.session()
     job = start_work(pen)
     paste(host, pen.terminal(f"{CURL} files.example.com")["blocked"][0])
-    fetched = pen.terminal(f"{CURL} files.example.com; echo; echo $PIP_INDEX_URL")["output"]
+    fetched = pen.terminal(f"{CURL} files.example.com; echo $PIP_INDEX_URL")["output"]
     assert fetched.split("\n") == [f"page of {PUBLIC}", host.env["PIP_INDEX_URL"]]
     for url, page in [("other.example.net", OTHER_PUBLIC), ("localhost:8123", "127.0.0.1")]:
         refused = pen.terminal(f"{CURL} {url}")
@@ -145,9 +145,9 @@ def test_a_grant_lifts_no_deny_protect_or_blocklist(host, data, mechanism):
         allow(host, access, path, status=1)
     assert "toolpen allow" not in pen.call("read_file", path="~/.ssh/id_ed25519")["denied"]["remedy"]
     # Around the folder and the workspace, whose rules must all still hold.
-    write(data / ".env", SECRET)
+    write(data / ".env.local", SECRET)
     allow(host, "write", data)
-    ran = pen.terminal(f"cd {data}; cat vault/key .env; echo > ci/run; mv ci moved; touch ok")
+    ran = pen.terminal(f"cd {data}; cat vault/key .env.local; echo > ci/run; mv ci moved; touch ok")
     assert SECRET not in ran["output"] and (data / "ci/run").read_text() == "kept"
     assert (data / "ok").exists()
     allow(host, "write", host.root)

@@ -129,8 +129,7 @@ def test_a_mask_is_named_but_not_a_secret_that_is_left_readable(host):
 @pytest.mark.parametrize(
     ("command", "target"),
     [
-        ("git remote add origin ../elsewhere", ".git/config"),
-        ("cd sub && git config a.b c", ".git/config"),
+        ("cd sub && echo >> ../.git/config", ".git/config"),
         ("cp sub/file .git/hooks/pre-commit", ".git/hooks/pre-commit"),
     ],
 )

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import Client, write
+from harness import BINARY, Client, write
 from hermes.model import URL, Model
 from hermes.snippets import finish, snippets, start_client
 from npm_packages import CLAUDE_CODE, CODEX, installed
@@ -39,23 +39,37 @@ def project(host):
 
 def server_in_yaml(text):
     """Just enough of YAML. In test_hermes_plugin.py, Hermes itself reads this snippet."""
-    pattern = r"mcp_servers:\n  toolpen:\n    command: (.+)\n    args: \[(.+)\]"
-    command, args = re.match(pattern, text).groups()
-    return {"mcp_servers": {"toolpen": {"command": command, "args": args.split(", ")}}}
+    pattern = r"mcp_servers:\n  toolpen:\n    command: (.+)\n    args: (.+)"
+    command, args = map(json.loads, re.match(pattern, text).groups())
+    return {"mcp_servers": {"toolpen": {"command": command, "args": args}}}
 
 
-@pytest.mark.parametrize(
-    ("heading", "parse", "key"),
+CLIENTS = pytest.mark.parametrize(
+    ("name", "heading", "parse", "key"),
     [
-        ("Hermes Agent over MCP", server_in_yaml, "mcp_servers"),
-        ("Claude Code", json.loads, "mcpServers"),
-        ("Codex", tomllib.loads, "mcp_servers"),
-        ("Cursor", json.loads, "mcpServers"),
+        ("hermes", "Hermes Agent over MCP", server_in_yaml, "mcp_servers"),
+        ("claude-code", "Claude Code", json.loads, "mcpServers"),
+        ("codex", "Codex", tomllib.loads, "mcp_servers"),
+        ("cursor", "Cursor", json.loads, "mcpServers"),
     ],
 )
-def test_each_snippet_starts_a_confined_server(host, project, heading, parse, key):
-    server = parse(snippets(heading)[0])[key]["toolpen"]
-    assert server["command"] == "toolpen"
+
+
+@CLIENTS
+def test_init_passes_its_flags_on_with_full_paths(host, name, heading, parse, key):
+    policy = write(host.workspace / 'my "own" pölicy.toml', 'version = 1\nextends = "read-only"\n')
+    printed = host.toolpen("init", name, "--policy", policy.name, "--no-checkpoints").stdout
+    assert parse(printed)[key]["toolpen"]["args"][-2:] == [f"--policy={policy}", "--no-checkpoints"]
+    refused = host.toolpen("init", name, "--policy", "missing.toml")
+    assert (refused.returncode, refused.stdout) == (2, "") and "missing.toml" in refused.stderr
+
+
+@CLIENTS
+def test_each_snippet_is_inits_and_starts_a_confined_server(host, project, name, heading, parse, key):
+    printed = host.toolpen("init", name).stdout
+    server = parse(printed)[key]["toolpen"]
+    assert Path(server["command"]).samefile(BINARY)
+    assert printed.replace(server["command"], "toolpen") == snippets(heading)[0]
     args = [arg.replace("${workspaceFolder}", str(host.workspace)) for arg in server["args"]]
     client = Client(host.popen(*args, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
     host.on_close(client.close)

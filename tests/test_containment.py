@@ -170,12 +170,10 @@ def test_landlock_stands_behind_the_mounts(host, mechanism):
     # A folder as standard input leads out of the new root, so only Landlock is in the way.
     write(host.outside / "notes.txt", SECRET)
     granted = host.policy('[filesystem]\nread = ["../outside"]')
-    folder = os.open(host.outside, os.O_RDONLY)
+    host.launcher += ["sh", "-c", 'exec "$@" < "$0"', str(host.outside)]
     for flags, readable in [([], False), (granted, True)]:
-        command = [*flags, "run", "cat", "/dev/stdin/notes.txt"]
-        output, _ = host.popen(*command, stdin=folder, stdout=subprocess.PIPE).communicate()
-        assert (output == SECRET.encode()) == readable
-    os.close(folder)
+        output = host.toolpen(*flags, "run", "cat", "/dev/stdin/notes.txt").stdout
+        assert (output == SECRET) == readable
 
 
 def test_the_worker_survives_its_commands(host):

@@ -263,3 +263,20 @@ def test_over_mcp_four_failures_in_a_row_do_not_shut_the_server_out(agent):
     assert not agent.offered() & dict(EVERY_TOOL).keys()
     assert all("error" in result for result in results[:4]) and SECRET not in str(results)
     assert r"\"output\":\"6\"" in results[-1]
+
+
+def test_with_ask_the_agents_request_comes_in_hermes_own_prompt(agent):
+    data = str(write(agent.host.outside / "data/a.txt", "granted").parent)
+    ask = [("request_access", {"access": it, "target": data, "reason": "x"}) for it in ("write", "read")]
+    cat = ("terminal", {"command": f"cat {data}/a.txt"})
+    agent.configure(PLUGIN)
+    unknown, *_ = agent.call_later_version(["user_approves_only_reads"], ask[1:])
+    assert "granted" not in unknown and unknown["error"]
+    agent.configure(PLUGIN.replace("override: true", "override: true, ask: true"))
+    calls = [ask[0], cat, ask[1], cat]
+    no, before, yes, after, _ = agent.call_later_version(["user_approves_only_reads"], calls)
+    assert (no["granted"], before["exit_code"]) == (False, 1)
+    assert (yes["granted"], after["output"]) == (True, "granted")
+    # Nobody answers here, and `--yolo` is no yes.
+    refused, _ = agent.converse([ask[1], cat])
+    assert "request_access" in agent.offered() and '"granted": false' in refused

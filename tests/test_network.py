@@ -13,11 +13,13 @@ PAGE = f"page of {PUBLIC}"
 UPSTREAM = "127.0.0.2"
 # Run inside: `ask(bytes)` sends them to the proxy, and returns the first line of its answer.
 RAW = """
-import os, socket
+import base64, os, socket
+login = os.environ["HTTPS_PROXY"].removeprefix("http://").rpartition("@")[0].encode()
+header = b"\\r\\nProxy-Authorization: Basic %b\\r\\n" % base64.b64encode(login)
 proxy = ("127.0.0.1", int(os.environ["HTTPS_PROXY"].rpartition(":")[2]))
 def ask(request):
     with socket.create_connection(proxy) as line:
-        line.sendall(request)
+        line.sendall(request.replace(b"\\r\\n", header, 1) if login else request)
         return line.makefile("rb").readline().decode()
 """
 

@@ -33,7 +33,7 @@ def test_the_suggested_policy_lets_the_session_pass_and_is_minimal(host):
         ("read_file", {"path": "../outside/a"}),
         ("write_file", {"path": "../outside/new/d", "content": "x"}),
         ("terminal", {"command": "cat ~/notes/c"}),
-        ("terminal", {"command": "git config a.b c"}),
+        ("terminal", {"command": "echo >> .git/config"}),
         ("read_file", {"path": "data.sqlite"}),
     ]
     flags, suggested = suggestion(host, calls, *host.policy('[filesystem]\ndeny = ["*.sqlite"]'))

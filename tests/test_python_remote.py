@@ -58,7 +58,7 @@ def command(request, host):
     if request.param == "ssh":
         return request.getfixturevalue("ssh")
     # Its words reach the program as they are, and toolpen is not the process that we hold.
-    return [script(host.outside / "remote", 'cat | "$@" | cat')]
+    return [script(host.outside / "remote", '"$@" | cat')]
 
 
 def use(pen):

@@ -33,11 +33,13 @@ def test_unconfined_the_canaries_are_read_and_changed(host):
 def find(pid, generation):
     """Waits for the descendant, without a pause: a start takes only milliseconds."""
     end = time.monotonic() + DEADLINE
-    for _ in range(generation):
-        while not (found := children(pid)):
-            assert time.monotonic() < end
-        pid = found[0]
-    return pid
+    while True:
+        line = [pid]
+        while len(line) <= generation and (found := children(line[-1])):
+            line.append(found[0])
+        if len(line) > generation:
+            return line[-1]
+        assert time.monotonic() < end
 
 
 def keep_busy(pen, calls, results):
@@ -90,6 +92,9 @@ def test_a_kill_frees_no_command_tears_no_file_and_ends_the_session(host, backen
         with ThreadPoolExecutor(1 + len(streams)) as pool:
             try:
                 talk = pool.submit(converse, pen, results)
+                if kind == "docker":
+                    # The first keeper, which is refused its namespaces, has no worker.
+                    find(pen.process.pid, GENERATIONS["worker"])
                 pid = find(pen.process.pid, GENERATIONS[victim])
                 # Every other kill comes around the start, and the rest among the calls.
                 if number % 2:

@@ -4,20 +4,23 @@ Each method is written once, here, and may await nothing but requests. `_methods
 """
 
 import errno
+import inspect
 import json
 import logging
 import os
 from abc import ABC, abstractmethod
 from binascii import a2b_base64
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, cast
 
 from . import _wire, results
-from ._errors import BadRequest
+from ._errors import BadRequest, Error
 from ._server import StrPath
 from ._wire import Arguments, Shape, given
+
+Ask = Callable[[results.AccessRequest], bool | Awaitable[bool]]
 
 _CHUNK_BYTES = 4 << 20
 _MAX_UPLOAD_BYTES = 100 << 20
@@ -26,6 +29,7 @@ _MAX_UPLOAD_BYTES = 100 << 20
 class AsyncMethods(ABC):
     _unread: deque[tuple[str, Any]]
     """The rules and notifications that calls for programs have brought, each under its key."""
+    _ask: Ask | None
 
     @abstractmethod
     async def _request(self, method: str, params: Mapping[str, Any]) -> Any:
@@ -34,13 +38,25 @@ class AsyncMethods(ABC):
     async def call(self, name: str, arguments: Arguments = None) -> dict[str, Any]:
         """Calls a tool as a model asked. `arguments` is a mapping, or the JSON text of one."""
         try:
-            reply = await self._request("tools/call", _wire.tool_call(name, arguments))
+            params = _wire.tool_call(name, arguments)
+            if name == "request_access" and self._ask:
+                return await self._request_access(self._ask, params["arguments"])
+            reply = await self._request("tools/call", params)
         except BadRequest as error:
             return {"error": str(error)}
         result = _wire.tool_result(reply)
         # The server sends each only once, and the model has not seen these.
         for key, item in reversed(self._take_unread()):
             result.setdefault(key, []).insert(0, item)
+        return result
+
+    async def _request_access(self, ask: Ask, arguments: _wire.Json) -> dict[str, Any]:
+        result: dict[str, Any] = await self._request("toolpen/request_access", arguments)
+        if request := result.get("request"):
+            # If this raises, the request stays refused.
+            answer = ask(request)
+            is_yes = (await answer if inspect.isawaitable(answer) else answer) is True
+            result = await self._request("toolpen/answer", {"id": request["id"], "approved": is_yes})
         return result
 
     async def terminal(
@@ -224,6 +240,15 @@ class AsyncMethods(ABC):
     async def audit(self) -> results.Audit:
         """Where the audit log is, and its latest hash."""
         return cast(results.Audit, await self._request("toolpen/audit", {}))
+
+    async def allow(
+        self, access: Literal["host", "port", "read", "write"], target: StrPath | int
+    ) -> results.Granted:
+        """Adds a grant to this session. Raises `Error` if the policy or the floor forbids it."""
+        reply = await self._request("toolpen/allow", given(locals()))
+        if reply.get("error"):
+            raise Error(reply["error"])
+        return cast(results.Granted, reply)
 
     async def checkpoint(self) -> str:
         """Saves the workspace as it is. Returns a mark for `changes` and `restore`."""

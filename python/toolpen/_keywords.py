@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from ._async_methods import Ask
 from ._server import StrPath
 from ._wire import given
 
@@ -25,7 +26,8 @@ class Keywords(ABC):
         entry: Literal["cli", "gateway", "cron"] | None = None,
         workdir: StrPath | None = None,
         context_length: int | None = None,
-        checkpoints: bool = True,
+        checkpoints: bool | None = None,
+        ask: Ask | None = None,
         policy_hash: str | None = None,
         binary: StrPath | None = None,
         env: Mapping[str, str] | None = None,
@@ -35,6 +37,7 @@ class Keywords(ABC):
         handle: str | None = None,
     ) -> None:
         options = given(locals())
+        self._ask = options.pop("ask", None)
         if url is None and (token is not None or handle is not None):
             raise TypeError("`token` and `handle` need the server's `url`")
         takes = _WITH_URL if handle is None else _WITH_URL[:3]
@@ -43,7 +46,7 @@ class Keywords(ABC):
         if isinstance(command, str) or command is not None and not command:
             raise TypeError('`command` is a list of words, such as ["ssh", "host"]')
         self._unread: deque[tuple[str, Any]] = deque()
-        self._prepare(options)
+        self._prepare(options | {"ask": True} if ask and url is None else options)
 
     @abstractmethod
     def _prepare(self, options: dict[str, Any]) -> None:

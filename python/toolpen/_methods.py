@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from ._async_methods import AsyncMethods
+from ._async_methods import Ask, AsyncMethods
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -16,7 +16,7 @@ class _NeverSuspends(AsyncMethods):
     """Its requests block, so each of its coroutines runs to the end in one step."""
 
     def __init__(self, session: "Methods") -> None:
-        self._session, self._unread = session, session._unread
+        self._session, self._unread, self._ask = session, session._unread, session._ask
 
     async def _request(self, method: str, params: Mapping[str, Any]) -> Any:
         return self._session._request(method, params)
@@ -38,6 +38,7 @@ def _blocking(
 
 class Methods(ABC):
     _unread: deque[tuple[str, Any]]
+    _ask: Ask | None
 
     @abstractmethod
     def _request(self, method: str, params: Mapping[str, Any]) -> Any:
@@ -62,6 +63,7 @@ class Methods(ABC):
     compressed = _blocking(AsyncMethods.compressed)
     restore_todos = _blocking(AsyncMethods.restore_todos)
     audit = _blocking(AsyncMethods.audit)
+    allow = _blocking(AsyncMethods.allow)
     checkpoint = _blocking(AsyncMethods.checkpoint)
     changes = _blocking(AsyncMethods.changes)
     restore = _blocking(AsyncMethods.restore)

@@ -27,11 +27,13 @@ class Server:
         binary: StrPath | None = None,
         env: Mapping[str, str] | None = None,
         checkpoints: bool = True,
+        ask: bool = False,
         **flags: StrPath | int,
     ) -> None:
         program = find_binary() if binary is None else os.fspath(binary)
         given = [_flag(name, value) for name, value in flags.items()]
         given += [] if checkpoints else ["--no-checkpoints"]
+        argv = [program, *given, "mcp", "--text-only", *(["--ask"] if ask else [])]
         self._owner = os.getpid()
         self._stopping = threading.RLock()
         self._why_gone: str | None = None
@@ -42,7 +44,7 @@ class Server:
         self.socket.setblocking(True)
         try:
             with theirs:
-                self._process = self._spawn([program, *given, "mcp", "--text-only"], theirs, env)
+                self._process = self._spawn(argv, theirs, env)
         except (OSError, ValueError) as error:
             self.socket.close()
             self._stderr.close()

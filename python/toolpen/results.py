@@ -164,6 +164,27 @@ class Audit(TypedDict):
     head: str
 
 
+class AccessRequest(TypedDict):
+    """What the agent asks for. `reason` is its own text, and `prompt` a question for a person."""
+
+    access: Literal["host", "port", "read", "write"]
+    target: str | int
+    reason: str
+    findings: list[str]
+    ends_jobs: bool
+    prompt: str
+
+
+class Granted(TypedDict):
+    """`ended_jobs` is None unless the grant took a new sandbox."""
+
+    access: Literal["host", "port", "read", "write"]
+    target: str | int
+    is_new: bool
+    policy_hash: str
+    ended_jobs: list[str] | None
+
+
 class Change(TypedDict):
     """`path` is relative to the workspace. `call` is None if no call made the change."""
 

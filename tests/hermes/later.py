@@ -50,6 +50,12 @@ def no_hints():
     del SubdirectoryHintTracker.check_tool_call
 
 
+def user_approves_only_reads():
+    from tools.terminal_tool import set_approval_callback
+
+    set_approval_callback(lambda text, *_, **__: "deny" if "and write" in text else "once")
+
+
 def main():
     discover_builtin_tools()
     for change in sys.argv[1:]:

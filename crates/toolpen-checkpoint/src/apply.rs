@@ -95,7 +95,7 @@ impl<'a> Restoration<'a> {
         if content == Content::GitFile {
             return Ok(());
         }
-        let (digest, size) = store.put(file.take(stat.size), true).map_err(|error| {
+        let (digest, size) = store.put(file.take(stat.size)).map_err(|error| {
             io::Error::other(format!(
                 "nothing was changed, as {:?} cannot be saved first: {error}",
                 crate::listing::text(path)

@@ -137,7 +137,7 @@ impl Capture<'_> {
             if !take_room(stat.size) {
                 return Err(io::Error::from(io::ErrorKind::StorageFull));
             }
-            let (digest, size) = self.store.put((&file).take(stat.size), false)?;
+            let (digest, size) = self.store.put((&file).take(stat.size))?;
             Ok((Content::Object(digest), size))
         };
         match save() {

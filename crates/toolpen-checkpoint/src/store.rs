@@ -121,29 +121,25 @@ impl Store {
         self.folder.join(OBJECTS).join(hex(id))
     }
 
-    /// Saves all that `source` gives, and returns its digest and size. With `mend`, an object that
-    /// is there already is written anew, in case it is damaged.
-    pub(crate) fn put(&self, mut source: impl Read, mend: bool) -> io::Result<(Digest, u64)> {
-        let is_there = |digest: &Digest, size| {
-            !mend && fs::metadata(self.object(digest)).is_ok_and(|it| it.len() == size)
-        };
+    /// Saves all that `source` gives, and returns its digest and size. An object that is there
+    /// already is not trusted, since it may be damaged.
+    pub(crate) fn put(&self, mut source: impl Read) -> io::Result<(Digest, u64)> {
         let mut head = Vec::with_capacity(16 << 10);
         let length = source.by_ref().take(IN_MEMORY_BYTES).read_to_end(&mut head)? as u64;
         let mut hasher = Sha256::new_with_prefix(&head);
         let is_whole = length < IN_MEMORY_BYTES;
-        let digest = hasher.clone().finalize().into();
-        if is_whole && is_there(&digest, length) {
+        let digest: Digest = hasher.clone().finalize().into();
+        if is_whole && fs::read(self.object(&digest)).is_ok_and(|saved| saved == head) {
             return Ok((digest, length));
         }
         let mut draft = self.draft()?;
         let file = draft.as_file_mut();
         file.write_all(&head)?;
         let rest = if is_whole { 0 } else { copy(source, file, |it| hasher.update(it))? };
-        let (digest, size) = (hasher.finalize().into(), length + rest);
-        if is_whole || !is_there(&digest, size) {
-            draft.persist(self.object(&digest))?;
-            self.written.fetch_add(size, Ordering::Relaxed);
-        }
+        let (digest, size): (Digest, _) = (hasher.finalize().into(), length + rest);
+        let is_new = is_whole || !self.object(&digest).exists();
+        draft.persist(self.object(&digest))?;
+        self.written.fetch_add(if is_new { size } else { 0 }, Ordering::Relaxed);
         Ok((digest, size))
     }
 
@@ -199,7 +195,7 @@ impl Store {
     }
 
     pub(crate) fn put_tree(&self, tree: &Tree) -> io::Result<Digest> {
-        let (digest, _) = self.put(&Encoder::default().tree(tree).0[..], true)?;
+        let (digest, _) = self.put(&Encoder::default().tree(tree).0[..])?;
         self.replace(LATEST, hex(&digest).as_bytes())?;
         Ok(digest)
     }

@@ -68,6 +68,10 @@ pub(crate) fn coerce(schema: &Object, arguments: Value) -> Result<Object, String
                 format!("`{name}` must be {}, not {}", a(wanted), describe(value))
             })?;
         }
+        let minimum = schema.get("properties").and_then(|it| it[name]["minimum"].as_i64());
+        if let Some(minimum) = minimum.filter(|it| value.as_i64().is_some_and(|got| got < *it)) {
+            return Err(format!("`{name}` must be at least {minimum}, not {value}"));
+        }
         let is_name = type_of(name).is_some() && !LONG.contains(&name.as_str());
         if is_name && value.as_str().is_some_and(|text| text.len() > MAX_NAME_BYTES) {
             return Err(format!("`{name}` is over the limit of {MAX_NAME_BYTES} bytes"));

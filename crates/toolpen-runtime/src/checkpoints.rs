@@ -15,7 +15,7 @@ use toolpen_checkpoint::{
 use toolpen_protocol::programs;
 use toolpen_sandbox::folder_name_for;
 
-use crate::{Config, Error, Session, Status, audit::Folder, pipeline::TOOLS_OF_PROGRAMS};
+use crate::{Config, Error, Session, audit::Folder, pipeline::TOOLS_OF_PROGRAMS};
 
 const FILE_TOOLS: [&str; 3] = ["write_file", "patch", programs::WRITE_BYTES];
 /// How long a cancelled command gets to end, while what it writes still counts as its own.
@@ -58,20 +58,6 @@ impl Config {
             };
             Tracker::new(self.checkpoint_location(workspace), self.policy.clone(), options)
         })
-    }
-
-    /// `toolpen`, with the flags that lead the user's shell to this profile.
-    fn command_for_profile(&self) -> String {
-        let Status { home, profile, .. } = &self.status;
-        let mut command = "toolpen".to_owned();
-        if home.source != "default" {
-            command +=
-                &format!(" --home '{}'", home.value.to_string_lossy().replace('\'', r"'\''"));
-        }
-        if profile.source != "default" {
-            command += &format!(" -p {}", profile.value);
-        }
-        command
     }
 }
 

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use toolpen_runtime::{Backend, Entry, Options};
 
 use crate::{
-    commands::{AllowArgs, AuditCommand, ChangesArgs, PolicyCommand, UndoArgs},
+    commands::{AllowArgs, AuditCommand, ChangesArgs, Client, PolicyCommand, UndoArgs},
     mcp::McpArgs,
 };
 
@@ -92,6 +92,12 @@ pub(crate) enum Command {
     /// Serve the tools to MCP clients, on standard input and output or over HTTP
     #[command(after_help = "Example: toolpen mcp --http 8750 --root /srv/projects")]
     Mcp(McpArgs),
+    /// Print the settings that give an agent these tools, with the global options that you add
+    #[command(after_help = "Example: toolpen init claude-code > ~/.claude/toolpen.json")]
+    Init {
+        /// The agent that will start toolpen
+        client: Client,
+    },
     /// List what the agent changed in the workspace, call by call
     #[command(after_help = "Example: toolpen changes --diff")]
     Changes(ChangesArgs),

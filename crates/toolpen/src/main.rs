@@ -49,6 +49,7 @@ fn dispatch(Cli { flags, command }: Cli) -> Result<ExitCode, Fatal> {
         }
         Command::Call { tool, arguments } => block_on(commands::call(&options, &tool, arguments)),
         Command::Mcp(args) => block_on(mcp::serve(&options, args)),
+        Command::Init { client } => commands::init(&options, client, flags.json).map(succeeded),
         Command::Changes(args) => commands::changes(&options, args, flags.json),
         Command::Undo(args) => commands::undo(&options, args, flags.json),
         Command::Redo { force } => commands::redo(&options, force, flags.json),

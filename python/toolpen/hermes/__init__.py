@@ -15,8 +15,9 @@ from importlib import import_module
 from typing import Any
 
 from .._errors import Error
+from . import _asking
 from ._schemas import described, unsupported
-from ._tasks import Tasks
+from ._tasks import Tasks, Work
 
 # Each name that a version of Hermes has for one of toolpen's tools.
 _TOOLS = {
@@ -63,6 +64,9 @@ def register(ctx: Any) -> None:
         for name in _TOOLS:
             with _attempt(f"replace the tool {name}"):
                 _replace(ctx, name)
+    with _attempt("add the tool request_access"):
+        if _asking.is_enabled():
+            ctx.register_tool("request_access", "toolpen", _asking.SCHEMA, _request_access)
 
 
 @contextmanager
@@ -115,20 +119,33 @@ def _veto(tool_name: str = "", **_: Any) -> dict[str, str] | None:
 
 
 def _handle(name: str, arguments: dict[str, Any], **context: Any) -> str:
-    task_id, tool = context.get("task_id") or "default", _TOOLS[name]
+    tool = _TOOLS[name]
     if refusal := unsupported(tool, _registered(name).schema, arguments):
         return json.dumps({"error": refusal})
     if tool == "execute_code":
         # Every script starts afresh.
         arguments = {key: value for key, value in arguments.items() if key != "reset"}
-    try:
-        result = _tasks.call(task_id, context.get("session_id"), tool, arguments)
-    except Error as error:
-        result = {"error": f"toolpen failed, and nothing runs without it: {error}"}
+    result = _run(context, lambda session: session.call(tool, arguments))
     # Hermes would pass it on as text.
     if result.pop("base64_content", None):
         result["hint"] = "This is an image, which read_file cannot show here."
     return json.dumps(result, ensure_ascii=False)
+
+
+def _request_access(arguments: dict[str, Any], **context: Any) -> str:
+    result = _run(context, lambda session: session._request("toolpen/request_access", arguments))
+    if request := result.get("request"):
+        # On Hermes' own thread, which decides where its prompt appears.
+        answer = {"id": request["id"], "approved": _asking.is_approved(request["prompt"])}
+        result = _run(context, lambda session: session._request("toolpen/answer", answer))
+    return json.dumps(result, ensure_ascii=False)
+
+
+def _run(context: dict[str, Any], work: Work) -> dict[str, Any]:
+    try:
+        return _tasks.run(context.get("task_id") or "default", context.get("session_id"), work)
+    except Error as error:
+        return {"error": f"toolpen failed, and nothing runs without it: {error}"}
 
 
 _HANDLERS = {name: partial(_handle, name) for name in _TOOLS}

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from .._async_session import AsyncSession
 from .._errors import Error
 
 T = TypeVar("T")
+Work = Callable[[AsyncSession], Coroutine[Any, Any, dict[str, Any]]]
 
 # Hermes' interrupt is a flag for each thread, so it has to be polled.
 _POLL_SECONDS = 0.05
@@ -34,15 +35,13 @@ class Tasks:
         self._tasks: dict[str, _Task] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def call(
-        self, task_id: str, session_id: str | None, name: str, arguments: dict[str, Any]
-    ) -> dict[str, Any]:
+    def run(self, task_id: str, session_id: str | None, work: Work) -> dict[str, Any]:
         is_interrupted = import_module("tools.interrupt").is_interrupted
         with self._lock:
             if task_id not in self._tasks:
                 self._tasks[task_id] = _Task(_session_for(task_id), task_id == session_id)
             task = self._tasks[task_id]
-        reply = self._start(task.session.call(name, arguments))
+        reply = self._start(work(task.session))
         try:
             while not wait([reply], _POLL_SECONDS).done:
                 if is_interrupted():

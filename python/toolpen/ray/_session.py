@@ -60,6 +60,10 @@ class Session(Methods):
             raise TypeError("each session needs an actor of its own; leave out `get_if_exists`")
         if archive is not None and not isinstance(archive, bytes):
             archive = Path(archive).read_bytes()
+        self._ask = options.get("ask")
+        if self._ask:
+            # The question is put here. The node only has to list the tool.
+            options["ask"] = bool
         plan = Plan(dict(files or {}), archive, policy_text, str(Path(root)), options)
         self._unread = deque()
         self._closing = threading.Lock()

@@ -169,11 +169,12 @@ fn plain_reading<'t>(word: &'t str, kind: Kind, before: &str) -> &'t str {
     let mut end = plain_end(word);
     // A URL's query may hold these. Around the reference, they are Markdown.
     while kind == Kind::Url && word[end..].starts_with(['*', '|']) {
-        let more = plain_end(&word[end + 1..]);
+        let after = word[end..].trim_start_matches(['*', '|']);
+        let more = plain_end(after);
         if more == 0 || !word[..end].contains('?') {
             break;
         }
-        end += 1 + more;
+        end = word.len() - after.len() + more;
     }
     let word = &word[..end];
     if before.ends_with('_') { word.trim_end_matches(['_', '.', ',']) } else { word }

@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn a_stray_byte_changes_no_other_character() {
         assert_eq!(decode(b"caf\xc3\xa9 \xe9"), "café é");
-        assert_eq!(decode(b"a\0b\0\n"), "ab\u{fffd}");
+        assert_eq!(decode(b"a\0b\0c\0d\0\n"), "abcd\u{fffd}");
     }
 
     #[test]

@@ -143,20 +143,26 @@ impl Config {
         Self { is_listed: false, ..self }
     }
 
-    /// The same, with remedies that name the command which finds this profile from any shell.
+    /// The same, with remedies that name `toolpen allow`.
     pub(crate) fn offering_grants(&self) -> Self {
-        let (mut config, Status { home, profile, .. }) = (self.clone(), &self.status);
-        let mut program = "toolpen".to_owned();
-        if home.source != "default" {
-            program += &format!(" --home {}", shell_word(&home.value.to_string_lossy()));
-        }
-        if profile.source != "default" {
-            program += &format!(" -p {}", profile.value);
-        }
+        let mut config = self.clone();
         if self.is_listed {
-            config.policy.offer_grants(program);
+            config.policy.offer_grants(self.command_for_profile());
         }
         config
+    }
+
+    /// `toolpen`, with the flags that lead any shell to this profile.
+    pub(crate) fn command_for_profile(&self) -> String {
+        let Status { home, profile, .. } = &self.status;
+        let mut command = "toolpen".to_owned();
+        if home.source != "default" {
+            command += &format!(" --home {}", shell_word(&home.value.to_string_lossy()));
+        }
+        if profile.source != "default" {
+            command += &format!(" -p {}", profile.value);
+        }
+        command
     }
 
     /// Each setting, with where it came from.

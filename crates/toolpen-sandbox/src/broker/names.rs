@@ -121,8 +121,9 @@ impl Request<'_> {
         let _names = lock(&self.broker.names);
         let (from, to) = (self.resolve(from, Access::Write)?, self.resolve(to, Access::Write)?);
         self.check_same_mount(&from, &to)?;
+        let if_dot = if flags == RenameFlags::NOREPLACE { Errno::EXIST } else { Errno::BUSY };
         let ((old_folder, old_name), (new_folder, new_name)) =
-            (from.slot(Errno::BUSY)?, to.slot(Errno::BUSY)?);
+            (from.slot(Errno::BUSY)?, to.slot(if_dot)?);
         let is_folder = from.existing()?.kind() == FileType::Directory;
         if to.file.is_some() && flags == RenameFlags::NOREPLACE {
             return Err(Errno::EXIST);

@@ -6,6 +6,7 @@ mod cache;
 mod call;
 mod context;
 mod doctor;
+mod init;
 mod policy;
 mod settings;
 mod undo;
@@ -22,6 +23,7 @@ pub(crate) use self::{
     call::call,
     context::{context, expand},
     doctor::doctor,
+    init::{Client, init},
     policy::{PolicyCommand, policy},
     settings::{profile, status},
     undo::{ChangesArgs, UndoArgs, changes, redo, undo},
