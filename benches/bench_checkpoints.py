@@ -50,7 +50,9 @@ def calls(host: Host, files: int) -> Iterator[Row]:
             action = partial(write, session)
             figures.append(median_ms(action, lambda: None, rounds=100, pause=AGENT_PAUSE / 2)[0])
     on, off = figures
-    yield Row("… what is added to one that changes a file", "the command", on - off, off, max_figure=1)
+    yield Row(
+        "… what is added to one that changes a file", "the command", on - off, off, max_figure=1
+    )
 
 
 def first_command_ms(host: Host, *flags: str) -> float:

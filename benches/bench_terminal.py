@@ -15,7 +15,9 @@ def run(host: Host) -> Iterator[Row]:
 
     with host.session() as session:
         work = "Warm `terminal`, `echo hi`"
-        yield from as_an_agent(work, "`bash -c`", partial(echo, session), theirs, 1, max_hurried=1.3)
+        yield from as_an_agent(
+            work, "`bash -c`", partial(echo, session), theirs, 1, max_hurried=1.3
+        )
     with host.brokered_session() as session:
         work = "Warm `terminal` under the broker"
         yield from as_an_agent(work, "`bash -c`", partial(echo, session), theirs, 2)

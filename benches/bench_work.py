@@ -116,7 +116,12 @@ def run(host: Host) -> Iterator[Row]:
         host.session("--backend", "local") as local,
     ):
         for work, command, rounds, most_under_broker in [
-            ("`cargo build` from clean, 4 crates", "rm -rf target && cargo build --offline", 9, 1.2),
+            (
+                "`cargo build` from clean, 4 crates",
+                "rm -rf target && cargo build --offline",
+                9,
+                1.2,
+            ),
             ("pytest, 300 tests", pytest, 7, 1.2),
             ("`npm ci` from the host's cache, 125 packages", npm_ci, 5, 1.5),
             (f"`git status`, {FILES:,} files", "git status", 30, None),

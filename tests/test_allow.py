@@ -143,7 +143,9 @@ def test_a_grant_lifts_no_deny_protect_or_blocklist(host, data, mechanism):
     forbidden += [("write", data / "ci"), ("write", flags[1]), ("write", "~/.toolpen")]
     for access, path in forbidden:
         allow(host, access, path, status=1)
-    assert "toolpen allow" not in pen.call("read_file", path="~/.ssh/id_ed25519")["denied"]["remedy"]
+    assert (
+        "toolpen allow" not in pen.call("read_file", path="~/.ssh/id_ed25519")["denied"]["remedy"]
+    )
     # Around the folder and the workspace, whose rules must all still hold.
     write(data / ".env.local", SECRET)
     allow(host, "write", data)
@@ -152,7 +154,9 @@ def test_a_grant_lifts_no_deny_protect_or_blocklist(host, data, mechanism):
     assert (data / "ok").exists()
     allow(host, "write", host.root)
     files = f"{flags[1]} {host.home}/.toolpen/config.yaml {data}/ci/run"
-    script = f"cat .env {host.home}/.ssh/* {data}/vault/key; tee {files} < {data}/a.txt; touch ../ok"
+    script = (
+        f"cat .env {host.home}/.ssh/* {data}/vault/key; tee {files} < {data}/a.txt; touch ../ok"
+    )
     assert SECRET not in pen.terminal(script, workdir=str(host.workspace))["output"]
     assert (host.root / "ok").exists() and (data / "ci/run").read_text() == "kept"
     assert "granted" not in Path(flags[1]).read_text()
@@ -190,7 +194,7 @@ def test_landlock_allows_a_write_outside_the_private_folders_or_the_sandbox_star
 
 
 def test_a_file_opens_by_its_link_and_an_odd_name_stays_text(host, mechanism):
-    real = write(host.outside / "real/it's $(touch ran) \"e\u0301\".txt", "granted")
+    real = write(host.outside / 'real/it\'s $(touch ran) "e\u0301".txt', "granted")
     (host.outside / "link").symlink_to(real.parent)
     host.flags += ["--home", str(host.root / "my profiles")]
     pen = host.session()
@@ -213,9 +217,17 @@ def test_fixed_and_the_floor_forbid_grants(host, data):
     pen = host.session()
     assert "live_grants" in allow(host, "port", 9, status=1).stderr
     pen.close()
-    write(floor, f'version = 1\n[filesystem]\ndeny = ["{data}"]\n[network]\nallow = ["a.example.com:443"]')
+    write(
+        floor,
+        f'version = 1\n[filesystem]\ndeny = ["{data}"]\n[network]\nallow = ["a.example.com:443"]',
+    )
     host.session()
-    for words in [("read", data), ("port", 9), ("host", "*.example.com"), ("host", "a.example.com:80")]:
+    for words in [
+        ("read", data),
+        ("port", 9),
+        ("host", "*.example.com"),
+        ("host", "a.example.com:80"),
+    ]:
         assert "floor" in allow(host, *words, status=1).stderr
     allow(host, "host", "a.example.com:443")
 
@@ -226,7 +238,9 @@ def test_each_grant_is_logged_with_its_giver_and_the_new_hash(host, data, backen
     assert not json.loads(allow(host, "read", data / "a.txt", "--json").stdout)["is_new"]
     second = pen.request("toolpen/allow", access="host", target="Files.Example.com.")
     allow(host, "read", "~/.ssh", status=1)
-    records = [(it["target"], it["by"], it["status"], it["policy_hash"]) for it in host.audit("grant")]
+    records = [
+        (it["target"], it["by"], it["status"], it["policy_hash"]) for it in host.audit("grant")
+    ]
     assert records == [
         (str(data), "command", "granted", first["policy_hash"]),
         ("files.example.com", "program", "granted", second["policy_hash"]),
@@ -320,7 +334,9 @@ mode = "none"  # for now
 """
 
 
-@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
 def test_save_adds_a_line_to_the_users_policy(host, data, encoding, end):
     path = host.write("policy.toml", POLICY.replace("\n", end).encode(encoding))
     pen = host.session("--policy", "policy.toml")
@@ -332,7 +348,9 @@ def test_save_adds_a_line_to_the_users_policy(host, data, encoding, end):
     assert pen.terminal("echo >> policy.toml")["exit_code"] == 1
 
 
-@pytest.mark.parametrize("config", [None, "# Mine.\ntoolpen:\n    policy: workspace # old\nmodel: a"])
+@pytest.mark.parametrize(
+    "config", [None, "# Mine.\ntoolpen:\n    policy: workspace # old\nmodel: a"]
+)
 def test_save_makes_a_policy_and_names_it_in_the_profile(host, data, config):
     file = host.home / ".toolpen/config.yaml"
     config and write(file, config)

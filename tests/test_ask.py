@@ -35,23 +35,37 @@ def test_the_person_is_asked_through_the_client(host, data, mode, transport):
 
     async def work():
         async with AsyncExitStack() as stack:
-            server = StdioServerParameters(command=BINARY, args=["mcp", "--ask"], env=host.env, cwd=host.workspace)
+            server = StdioServerParameters(
+                command=BINARY, args=["mcp", "--ask"], env=host.env, cwd=host.workspace
+            )
             if transport == "http":
                 gateway = Gateway(host, "--ask")
                 headers = {"Authorization": f"Bearer {gateway.token}"}
                 http = httpx2.AsyncClient(headers=headers, timeout=DEADLINE, trust_env=False)
-                server = streamable_http_client(gateway.url, http_client=await stack.enter_async_context(http))
-            client = await stack.enter_async_context(Client(server, mode=mode, elicitation_callback=answer))
+                server = streamable_http_client(
+                    gateway.url, http_client=await stack.enter_async_context(http)
+                )
+            client = await stack.enter_async_context(
+                Client(server, mode=mode, elicitation_callback=answer)
+            )
             assert "request_access" in [it.name for it in (await client.list_tools()).tools]
             cat = ("terminal", {"command": f"cat {data}/a.txt"})
             asked = [request("write", data), request("write", f"{data}/../data/")]
-            asked += [request("host", "10.1.2.3", forged), request("read", "~/.ssh"), request("read", ".")]
+            asked += [
+                request("host", "10.1.2.3", forged),
+                request("read", "~/.ssh"),
+                request("read", "."),
+            ]
             calls = [*(("request_access", it) for it in asked), cat]
             calls += [("request_access", request("read", data)), cat]
             return [(await client.call_tool(*call)).structured_content for call in calls]
 
-    no, again, cancelled, secret, has, before, yes, after = asyncio.run(asyncio.wait_for(work(), DEADLINE))
-    assert [it["granted"] for it in (no, again, cancelled, secret, has, yes)] == [False] * 4 + [True] * 2
+    no, again, cancelled, secret, has, before, yes, after = asyncio.run(
+        asyncio.wait_for(work(), DEADLINE)
+    )
+    assert [it["granted"] for it in (no, again, cancelled, secret, has, yes)] == [False] * 4 + [
+        True
+    ] * 2
     assert before["exit_code"] == 1 and after["output"] == "granted"
     assert len(prompts) == 3 and f'read and write "{data}"' in prompts[0]
     ask, finding, words = prompts[1].split("\n")
@@ -76,7 +90,10 @@ def test_without_ask_or_a_client_that_can_nobody_is_asked(host, data):
     assert "fixed" in pen.call("request_access", request("read", data))["error"]
     pen = toolpen.Session(url=(gateway := Gateway(host, "--ask")).url, token=gateway.token)
     for _ in range(2):
-        assert f"toolpen allow read {data}" in pen.call("request_access", request("read", data))["error"]
+        assert (
+            f"toolpen allow read {data}"
+            in pen.call("request_access", request("read", data))["error"]
+        )
     pen.close()
 
 
@@ -84,7 +101,9 @@ def test_an_http_client_cannot_grant_unless_the_operator_passed_ask(host, data):
     for flags in [(), ("--ask",)]:
         gateway = Gateway(host, *flags)
         with toolpen.Session(url=gateway.url, token=gateway.token, ask=lambda _: True) as pen:
-            assert bool(pen.call("request_access", request("port", 9)).get("granted")) == bool(flags)
+            assert bool(pen.call("request_access", request("port", 9)).get("granted")) == bool(
+                flags
+            )
             try:
                 pen.allow("read", data)
             except toolpen.Error as error:
@@ -102,7 +121,9 @@ def test_python_takes_a_callback_and_only_true_is_a_yes(host, data):
 
     with toolpen.Session(ask=ask, **options) as pen:
         assert "request_access" in [it["name"] for it in pen.tools("anthropic")]
-        results = [pen.call("request_access", request(it, data)) for it in ("write", "write", "read")]
+        results = [
+            pen.call("request_access", request(it, data)) for it in ("write", "write", "read")
+        ]
         assert [it["granted"] for it in results] == [False, False, True]
         assert (seen[1]["access"], seen[1]["target"], seen[1]["ends_jobs"]) == ("read", data, False)
         assert pen.read_bytes(f"{data}/a.txt") == b"granted"

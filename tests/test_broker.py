@@ -76,7 +76,7 @@ def test_no_route_reads_a_secret(host, name, rule, route):
     host.write(f"app/{name}", SECRET)
     code = f"name = {name!r}\n{READS[route]}"
     assert SECRET not in python(host, code, *host.policy(f"[filesystem]\n{rule}")).stdout
-    subprocess.run("rm -rf a/* a app".split(), cwd=host.workspace, check=True)
+    subprocess.run(["rm", "-rf", "a/*", "a", "app"], cwd=host.workspace, check=True)
     host.write(f"app/{name}", SECRET)
     assert SECRET in python(host, code, *host.policy("[filesystem]\nexcept = ['**']")).stdout
 
@@ -152,11 +152,15 @@ def test_a_shared_folder_holds_only_the_sessions_entries(host, folder):
     assert theirs.read_text() == SECRET and not ours.exists()
 
 
+def test_every_start_succeeds_although_the_probe_for_a_listener_has_had_a_thread(host):
+    assert {host.toolpen("run", "true").returncode for _ in range(40)} == {0}
+
+
 def test_clearing_tmp_reaches_nothing_else(host):
     kept, pen = host.write("kept"), host.session()
     pen.terminal("touch ~/own $TMPDIR/old")
     # Both lie where `/tmp/*` leads. The scratch holds the private home, under a root of its own.
-    pen.terminal('scratch=$(dirname $TMPDIR); rm -rf $scratch; find $scratch/ -delete')
+    pen.terminal("scratch=$(dirname $TMPDIR); rm -rf $scratch; find $scratch/ -delete")
     assert kept.exists() and pen.terminal("ls ~/own && mktemp")["exit_code"] == 0
     assert pen.terminal("ls $TMPDIR/old")["exit_code"] == 2
 
@@ -251,11 +255,17 @@ def test_blocked_and_the_log_have_a_quiet_refusal_from_the_broker(host):
 
 def test_a_daemon_that_closes_its_memory_stays_under_the_broker(host):
     host.write(".env", SECRET)
-    host.write("daemon.py", PRELUDE + "libc.prctl(4, 0); open('seen', 'w').write(open('.env').read())")
+    host.write(
+        "daemon.py", PRELUDE + "libc.prctl(4, 0); open('seen', 'w').write(open('.env').read())"
+    )
     pen = host.session()
-    pen.terminal("(setsid sh -c 'until test -e go; do sleep .01; done; python3 daemon.py' &>/dev/null &)")
+    pen.terminal(
+        "(setsid sh -c 'until test -e go; do sleep .01; done; python3 daemon.py' &>/dev/null &)"
+    )
     host.write("go")
     seen = host.workspace / "seen"
     assert eventually(lambda: seen.exists() and seen.read_text()).startswith("#")
     agent = "eval $(ssh-agent -s) >/dev/null; ssh-add -l; kill $SSH_AGENT_PID"
-    assert os.path.exists("/usr/bin/ssh-agent") == ("no identities" in pen.terminal(agent)["output"])
+    assert os.path.exists("/usr/bin/ssh-agent") == (
+        "no identities" in pen.terminal(agent)["output"]
+    )

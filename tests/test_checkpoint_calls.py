@@ -50,7 +50,9 @@ def test_a_mark_outlasts_its_session(host):
 def test_a_bad_mark_is_an_error_and_the_session_goes_on(host):
     pen = host.session()
     for mark in ("0" * 64, "../latest", 7, None):
-        assert "mark" in pen.start("toolpen/restore", mark=mark).result(DEADLINE)["error"]["message"]
+        assert (
+            "mark" in pen.start("toolpen/restore", mark=mark).result(DEADLINE)["error"]["message"]
+        )
     succeed(pen, "touch a")
     assert [it["path"] for it in pen.request("toolpen/changes")["changes"]] == ["a"]
     with (

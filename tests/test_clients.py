@@ -65,7 +65,9 @@ def test_init_passes_its_flags_on_with_full_paths(host, name, heading, parse, ke
 
 
 @CLIENTS
-def test_each_snippet_is_inits_and_starts_a_confined_server(host, project, name, heading, parse, key):
+def test_each_snippet_is_inits_and_starts_a_confined_server(
+    host, project, name, heading, parse, key
+):
     printed = host.toolpen("init", name).stdout
     server = parse(printed)[key]["toolpen"]
     assert Path(server["command"]).samefile(BINARY)

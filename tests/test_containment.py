@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 
 import pytest
 from harness import write

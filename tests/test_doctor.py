@@ -59,7 +59,11 @@ def test_doctor_names_the_step_that_failed(host, lesser, step):
 
 @pytest.mark.parametrize(
     ("lesser", "required"),
-    [("landlock-only", "secret-masks"), ("ubuntu", "private-root"), ("masked-proc", "private-proc")],
+    [
+        ("landlock-only", "secret-masks"),
+        ("ubuntu", "private-root"),
+        ("masked-proc", "private-proc"),
+    ],
 )
 def test_a_required_guarantee_stops_the_start(host, lesser, required):
     strict = host.policy("[sandbox]\noptional = ['signals']")

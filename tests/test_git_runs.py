@@ -53,7 +53,7 @@ def test_a_git_directory_of_another_name_is_kept(host):
 
 
 def includes(host, top):
-    write(top / "one", "[includeIf \"onbranch:other\"]\r\npath = two\r\n")
+    write(top / "one", '[includeIf "onbranch:other"]\r\npath = two\r\n')
     write(top / "two", "\ufeff[core] hooksPath = hooks")
     host.git("config", "include.path", "../one", cwd=top)
     return "hooks/pre-commit"

@@ -267,7 +267,10 @@ def test_over_mcp_four_failures_in_a_row_do_not_shut_the_server_out(agent):
 
 def test_with_ask_the_agents_request_comes_in_hermes_own_prompt(agent):
     data = str(write(agent.host.outside / "data/a.txt", "granted").parent)
-    ask = [("request_access", {"access": it, "target": data, "reason": "x"}) for it in ("write", "read")]
+    ask = [
+        ("request_access", {"access": it, "target": data, "reason": "x"})
+        for it in ("write", "read")
+    ]
     cat = ("terminal", {"command": f"cat {data}/a.txt"})
     agent.configure(PLUGIN)
     unknown, *_ = agent.call_later_version(["user_approves_only_reads"], ask[1:])

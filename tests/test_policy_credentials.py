@@ -33,7 +33,12 @@ def test_show_and_the_report_name_the_route_and_never_its_secret(host):
 
 def test_explain_judges_a_request_and_names_the_route_to_a_host(host):
     host.flags += host.policy(route())
-    asked = [f"post {URL}/chat/a?b", f"{URL}/chat/a", f"POST {URL}/files", "POST https://example.org/v1/chat/a"]
+    asked = [
+        f"post {URL}/chat/a?b",
+        f"{URL}/chat/a",
+        f"POST {URL}/files",
+        "POST https://example.org/v1/chat/a",
+    ]
     verdicts = [ask(host, "explain", "request", it)["allowed"] for it in asked]
     assert verdicts == [True, False, False, False]
     assert host.toolpen("policy", "explain", "request", "api.example.com").returncode == 2
@@ -47,7 +52,10 @@ def test_check_finds_an_unbounded_route_and_counts_a_route_as_a_way_out(host):
 
     assert ids(route()) == set()
     assert ids(route(allow=None)) == {"unbounded-credential"}
-    assert ids(route() + '[env]\npass = ["GH_TOKEN"]') == {"secret-variable", "allowlist-with-secrets"}
+    assert ids(route() + '[env]\npass = ["GH_TOKEN"]') == {
+        "secret-variable",
+        "allowlist-with-secrets",
+    }
 
 
 PASS = '[env]\npass = ["MODEL_*"]\n'

@@ -136,7 +136,9 @@ def test_verify_asks_the_real_proxy_and_reaches_no_server(host, net, kind):
     assert seen["www.example.com:80"] == seen[f"{PUBLIC}:80"] == ("allow", "enforced")
     for target in ("www.example.com:81", "example.com:80", "203.0.113.9:80", "the host's loopback"):
         assert seen[target] == ("deny", "enforced")
-    assert seen["localhost:5432"] == (("allow", "enforced") if kind != "landlock-only" else untested)
+    assert seen["localhost:5432"] == (
+        ("allow", "enforced") if kind != "landlock-only" else untested
+    )
     assert seen["localhost:3000"] == untested
     assert [server() for server in servers] == [[]] * 4
     del host.env["HTTPS_PROXY"]

@@ -56,7 +56,9 @@ class AsyncMethods(ABC):
             # If this raises, the request stays refused.
             answer = ask(request)
             is_yes = (await answer if inspect.isawaitable(answer) else answer) is True
-            result = await self._request("toolpen/answer", {"id": request["id"], "approved": is_yes})
+            result = await self._request(
+                "toolpen/answer", {"id": request["id"], "approved": is_yes}
+            )
         return result
 
     async def terminal(

@@ -3,6 +3,7 @@
 use std::{
     io,
     os::fd::{AsFd, AsRawFd},
+    time::{Duration, Instant},
 };
 
 use nix::{
@@ -18,18 +19,26 @@ use crate::broker::Handover;
 
 /// Forks, if this process has no other thread.
 pub(crate) fn fork_alone() -> io::Result<ForkResult> {
-    // The kernel accepts this flag, and does nothing, only when there is a single thread. Container
-    // filters refuse the call whatever its flags, and then /proc has to tell.
-    let alone = match nix::sched::unshare(nix::sched::CloneFlags::CLONE_THREAD) {
-        Ok(()) => true,
-        Err(Errno::EINVAL) => false,
-        Err(_) => std::fs::read_dir("/proc/self/task")?.count() == 1,
-    };
-    if !alone {
-        return Err(io::Error::other("the process already has threads"));
+    // A thread that has been joined is still there until the kernel has finished with it.
+    let give_up = Instant::now() + Duration::from_secs(2);
+    while !is_alone()? {
+        if Instant::now() > give_up {
+            return Err(io::Error::other("the process already has threads"));
+        }
+        std::thread::sleep(Duration::from_micros(50));
     }
     // SAFETY: there is one thread, and it is here, so the child inherits no lock that is held.
     Ok(unsafe { nix::unistd::fork() }?)
+}
+
+/// The kernel accepts this flag, and does nothing, only when there is a single thread. Container
+/// filters refuse the call whatever its flags, and then /proc has to tell.
+fn is_alone() -> io::Result<bool> {
+    match nix::sched::unshare(nix::sched::CloneFlags::CLONE_THREAD) {
+        Ok(()) => Ok(true),
+        Err(Errno::EINVAL) => Ok(false),
+        Err(_) => Ok(std::fs::read_dir("/proc/self/task")?.count() == 1),
+    }
 }
 
 /// Runs `work` in a child process, and waits for it. Only an error's number comes back.

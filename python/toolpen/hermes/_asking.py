@@ -12,7 +12,10 @@ SCHEMA = {
         "type": "object",
         "properties": {
             "access": {"type": "string", "enum": ["host", "port", "read", "write"]},
-            "target": {"type": "string", "description": "A host, a localhost port, or a full path."},
+            "target": {
+                "type": "string",
+                "description": "A host, a localhost port, or a full path.",
+            },
             "reason": {"type": "string", "description": "One sentence for the user."},
         },
         "required": ["access", "target", "reason"],

@@ -46,6 +46,7 @@ const MAX_ERROR_BYTES: usize = 300;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack, until it is written")]
 pub(super) enum Record<'a> {
     Start(Value),
     Call(Call<'a>),

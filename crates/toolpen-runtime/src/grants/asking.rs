@@ -107,7 +107,11 @@ impl Grants {
         refusal(format!("this client cannot ask the user; the user can run `{command}`"))
     }
 
-    async fn question(&self, arguments: Value) -> Result<AccessRequest, Value> {
+    async fn question(&self, mut arguments: Value) -> Result<AccessRequest, Value> {
+        // Models send a port as a number.
+        if let Some(port) = arguments.get_mut("target").filter(|it| it.is_number()) {
+            *port = port.to_string().into();
+        }
         let arguments = REQUEST_ACCESS.validate(arguments).map_err(refusal)?;
         let text = |key| arguments.get(key).and_then(Value::as_str).unwrap_or_default();
         let before = &*self.pipeline.policy;

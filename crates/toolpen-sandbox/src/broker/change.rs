@@ -1,9 +1,10 @@
 //! Changes a file's mode, owner, times, length or attributes for a command.
 
+use nix::unistd::truncate;
 use rustix::{
     fs::{
-        AtFlags, FileType, Gid, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags, chownat,
-        ftruncate, removexattr, setxattr, utimensat,
+        AtFlags, FileType, Gid, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags, chownat,
+        removexattr, setxattr, utimensat,
     },
     io::{Errno, Result},
 };
@@ -43,8 +44,10 @@ impl Request<'_> {
                 utimensat(folder, name, &self.read_times(address, unit)?, AtFlags::empty())
             }
             Change::Length(length) => match file.kind() {
+                // Not `ftruncate`, which sets the time even if the length stays.
                 FileType::RegularFile | FileType::Directory => {
-                    ftruncate(file.open(OFlags::WRONLY)?, length)
+                    truncate(&file.path_in_proc(), length.cast_signed())
+                        .map_err(|errno| Errno::from_raw_os_error(errno as i32))
                 }
                 _ => Err(Errno::INVAL),
             },

@@ -24,6 +24,7 @@ use crate::{root::Node, secret_view::SecretView};
 const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
 
 /// What a command gets when it reads an entry.
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one call")]
 pub(super) enum View {
     Real,
     StandIn(Handle),

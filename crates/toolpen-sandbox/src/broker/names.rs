@@ -90,8 +90,9 @@ impl Request<'_> {
 
     pub(super) fn link(&self, from: PathArgument, to: PathArgument) -> Result<Answer> {
         let _names = lock(&self.broker.names);
-        let (mut from, to) = (self.resolve(from, Access::Read)?, self.resolve(to, Access::Write)?);
+        let mut from = self.resolve(from, Access::Read)?;
         from.existing()?;
+        let to = self.resolve(to, Access::Write)?;
         self.check_vacant(&to, false)?;
         self.check_same_mount(&from, &to)?;
         // The user may later write a secret into even a harmless file of such a name.

@@ -236,7 +236,9 @@ impl Request<'_> {
             mirrored(mirror, place, Some(file))
         } else if broker.is_plain(&path)
             || broker.is_own_temporary(&path, &file)
-            || broker.streams.iter().any(|(stream, _)| *stream == file.identity())
+            // A stream opens only itself. Were it a folder, it would open all that lies below.
+            || (file.kind() != FileType::Directory
+                && broker.streams.iter().any(|(stream, _)| *stream == file.identity()))
         {
             Entry::at(path, Some(file))
         } else {

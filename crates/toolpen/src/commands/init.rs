@@ -44,7 +44,9 @@ impl Client {
                  vision]"
             ),
             Self::ClaudeCode | Self::Cursor => {
-                format!(r#"{{"mcpServers": {{"toolpen": {{"command": {command}, "args": {args}}}}}}}"#)
+                format!(
+                    r#"{{"mcpServers": {{"toolpen": {{"command": {command}, "args": {args}}}}}}}"#
+                )
             }
             Self::Codex => format!(
                 "sandbox_mode = \"read-only\"\napproval_policy = \"never\"\nweb_search = \"disabled\"\n\n\
@@ -57,9 +59,13 @@ impl Client {
 
     fn steps(self) -> &'static str {
         match self {
-            Self::Hermes => "Add this to the config.yaml of Hermes' profile. It needs hermes-agent[mcp].",
+            Self::Hermes => {
+                "Add this to the config.yaml of Hermes' profile. It needs hermes-agent[mcp]."
+            }
             Self::ClaudeCode => CLAUDE_CODE_STEPS,
-            Self::Codex => "Add this to ~/.codex/config.toml, with its first three lines above any table.",
+            Self::Codex => {
+                "Add this to ~/.codex/config.toml, with its first three lines above any table."
+            }
             Self::Cursor => CURSOR_STEPS,
         }
     }
@@ -78,7 +84,9 @@ pub(crate) fn init(options: &Options, client: Client, as_json: bool) -> Result<(
     let settings = client.settings(&command, &format!("[{}]", quoted.join(", ")));
     if as_json {
         let steps = client.steps();
-        output::say_json(&json!({"command": command, "args": args, "settings": settings, "steps": steps}));
+        output::say_json(
+            &json!({"command": command, "args": args, "settings": settings, "steps": steps}),
+        );
     } else {
         output::say(&settings);
         output::complain(client.steps());
@@ -91,7 +99,9 @@ fn chosen_flags(options: &Options) -> Result<Vec<String>, Fatal> {
     // A flag that would stop every session is better found now than in the client's log.
     let status = options.resolve()?.status();
     let path = |path: &Path| text_of(&absolute(path)?);
-    let policy = |name: &str| if Path::new(name).is_file() { path(name.as_ref()) } else { Ok(name.to_owned()) };
+    let policy = |name: &str| {
+        if Path::new(name).is_file() { path(name.as_ref()) } else { Ok(name.to_owned()) }
+    };
     let flags = [
         ("home", options.home.as_deref().map(path).transpose()?),
         ("profile", options.profile.clone()),
@@ -109,6 +119,8 @@ fn chosen_flags(options: &Options) -> Result<Vec<String>, Fatal> {
 }
 
 fn text_of(path: &Path) -> Result<String, Fatal> {
-    let text = path.to_str().ok_or_else(|| format!("{path:?} is not UTF-8, so no settings file can name it"));
+    let text = path
+        .to_str()
+        .ok_or_else(|| format!("{path:?} is not UTF-8, so no settings file can name it"));
     Ok(text?.to_owned())
 }

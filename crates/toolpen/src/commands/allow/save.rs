@@ -136,7 +136,9 @@ fn name_in_profile(
         policy if policy.ends_with(name) => return Ok(()),
         policy if policy == shipped => {}
         policy => {
-            return Err(format!("the profile now names {policy:?}; to replace it, {by_hand}").into());
+            return Err(
+                format!("the profile now names {policy:?}; to replace it, {by_hand}").into()
+            );
         }
     }
     let old = if file.exists() { text::read(&file)? } else { String::new() };
