@@ -18,7 +18,7 @@ PEER = f"`{OFF}`"
 
 
 def grow(host: Host, files: range) -> None:
-    """Adds source files of 1 to 12 kB, and leaves the repository clean and packed, as a clone is."""
+    """Adds source files of 1 to 12 kB, and leaves their repo clean and packed, like a clone."""
     dice = random.Random(files.start)
     text = dice.randbytes(20_000).hex()
     for number in files:

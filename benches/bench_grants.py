@@ -1,4 +1,4 @@
-"""A grant to a running session, beside starting a new one, and what a session pays to take grants."""
+"""A grant to a running session, beside a new session, and what being open to grants costs."""
 
 import subprocess
 import sys

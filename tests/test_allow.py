@@ -171,7 +171,8 @@ def test_a_folder_around_the_workspace_keeps_the_jobs_and_the_masks(host):
     job = start_work(pen)
     for access in ("read", "write"):
         allow(host, access, host.workspace, cwd=shop)
-        script = "cat other/a.txt */.env; touch shop/ok; for r in shop other; do touch $r/.git/hooks/x; done"
+        script = "cat other/a.txt */.env; touch shop/ok; "
+        script += "for r in shop other; do touch $r/.git/hooks/x; done"
         ran = pen.terminal(f"(cd {host.workspace}; {script})")
         assert "granted" in ran["output"] and SECRET not in ran["output"]
         assert (shop / "ok").exists() and not list(host.workspace.glob("*/.git/hooks/x"))

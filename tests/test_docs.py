@@ -68,3 +68,14 @@ def test_every_test_that_a_promise_names_exists():
     named |= set(re.findall(r"`(test_\w+)`", prose(REPO / "SECURITY.md")))
     assert {"test_no_byte_of_a_secret_comes_back", "a_name_covers_only_public_addresses"} <= named
     assert named - defined == set()
+
+
+def test_the_reading_list_names_real_files_and_their_size():
+    listing = (REPO / "SECURITY.md").read_text().partition("## Reading list")[2]
+    rows = re.findall(r"^\|.*\| `([\w-]+)` \|(.*)\| ([\d,]+) \|$", listing, re.MULTILINE)
+    assert len(rows) > 10
+    for crate, names, stated in rows:
+        paths = [REPO / "crates" / crate / "src" / it for it in re.findall(r"`(.*?)`", names)]
+        files = [file for it in paths for file in (it.rglob("*.rs") if it.is_dir() else [it])]
+        lines = sum(file.read_text().count("\n") for file in files)
+        assert int(stated.replace(",", "")) == pytest.approx(lines, rel=0.15, abs=60), names

@@ -28,6 +28,7 @@ mod root;
 mod run;
 mod scratch;
 mod secret_view;
+mod spec;
 mod sys;
 
 use toolpen_protocol::frame;
@@ -40,8 +41,9 @@ pub use guarantees::{Findings, ForeignFolder, Gap};
 pub use injected::{InjectedFile, InjectedFiles};
 pub use keeper::{Keeper, SECRETS_FILE};
 pub use latest::Latest;
-pub use launch::{Inside, Spec, launch};
+pub use launch::{Inside, launch};
 pub use limits::{Watchdog, has_process_ceiling};
 pub use mechanism::Mechanism;
 pub use root::resolver_files;
 pub use run::{Ending, Program, Running};
+pub use spec::Spec;

@@ -32,7 +32,7 @@ use toolpen_policy::{Access, Denial, Guarantee, Policy, Target, resolve, text};
 
 use crate::{
     Findings, SetupError, Spec, Step,
-    broker::{Handover, Refusals},
+    broker::{Handover, Refusals, prepare_exec},
     error::During,
     frame,
     keeper::FAILED,
@@ -226,7 +226,7 @@ fn supervise(
     command.envs(inside.variables).envs(program.env.iter().cloned());
     let handover = Handover::prepare().during(Step::Broker)?;
     let refusals = handover.as_ref().map(|handover| handover.refusals.clone());
-    sys::prepare_exec(&mut command, handover);
+    prepare_exec(&mut command, handover);
     let spawned = command.spawn();
     drop(command);
     match spawned {

@@ -15,8 +15,6 @@ use nix::{
     unistd::ForkResult,
 };
 
-use crate::broker::Handover;
-
 /// Forks, if this process has no other thread.
 pub(crate) fn fork_alone() -> io::Result<ForkResult> {
     // A thread that has been joined is still there until the kernel has finished with it.
@@ -149,14 +147,4 @@ pub(crate) fn empty_bounding_set() -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Starts `command` under the `broker`, and with no signal blocked, whatever its parent blocks.
-pub(crate) fn prepare_exec(command: &mut std::process::Command, broker: Option<Handover>) {
-    let prepare = move || {
-        broker.iter().try_for_each(Handover::install)?;
-        Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
-    };
-    // SAFETY: the closure only makes system calls on prepared data, as is safe between fork and exec.
-    unsafe { std::os::unix::process::CommandExt::pre_exec(command, prepare) };
 }

@@ -4,6 +4,8 @@
 mod cli;
 mod commands;
 mod error;
+mod executor;
+mod limits;
 mod mcp;
 mod output;
 
@@ -13,13 +15,9 @@ use clap::Parser;
 
 use crate::{
     cli::{Cli, Command},
-    error::Fatal,
+    error::{BAD_USAGE, Fatal, RUN_FAILED},
+    executor::block_on,
 };
-
-/// Bad usage or configuration.
-const BAD_USAGE: u8 = 2;
-/// toolpen's own failure under `run`, where the lower statuses are the program's.
-const RUN_FAILED: u8 = 125;
 
 fn main() -> ExitCode {
     toolpen_runtime::serve_if_worker();
@@ -70,12 +68,4 @@ fn dispatch(Cli { flags, command }: Cli) -> Result<ExitCode, Fatal> {
             commands::profile(&options, command, flags.json).map(succeeded)
         }
     }
-}
-
-fn block_on<T>(command: impl Future<Output = Result<T, Fatal>>) -> Result<T, Fatal> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(command);
-    // A thread may still be blocked on standard input.
-    runtime.shutdown_background();
-    status
 }

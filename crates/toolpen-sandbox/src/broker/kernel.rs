@@ -163,8 +163,8 @@ pub(super) fn describe(file: BorrowedFd, record: Record) -> Result<Vec<u8>> {
     let (fd, mut bytes) = (file.as_raw_fd(), vec![0u8; 256]);
     let (buffer, empty) = (bytes.as_mut_ptr(), c"".as_ptr());
     let (status, size) = match record {
-        // SAFETY: the kernel fills one `stat`, which is smaller than the buffer.
         Record::Stat => {
+            // SAFETY: the kernel fills one `stat`, which is smaller than the buffer.
             (unsafe { libc::syscall(libc::SYS_fstat, fd, buffer) }, size_of::<libc::stat>())
         }
         Record::Statx { mask } => (

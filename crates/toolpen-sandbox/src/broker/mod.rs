@@ -65,7 +65,7 @@ pub use self::{
 };
 pub(crate) use self::{
     saved_caches::SavedCaches,
-    start::{Handover, back_up_masks, check_host},
+    start::{Handover, back_up_masks, check_host, prepare_exec},
     temporary::TemporaryJournal,
 };
 use crate::{

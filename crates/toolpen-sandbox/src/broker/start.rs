@@ -145,3 +145,13 @@ impl Handover {
         }?)
     }
 }
+
+/// Starts `command` under the `broker`, and with no signal blocked, whatever its parent blocks.
+pub(crate) fn prepare_exec(command: &mut std::process::Command, broker: Option<Handover>) {
+    let prepare = move || {
+        broker.iter().try_for_each(Handover::install)?;
+        Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
+    };
+    // SAFETY: the closure only makes system calls on prepared data, as is safe between fork and exec.
+    unsafe { std::os::unix::process::CommandExt::pre_exec(command, prepare) };
+}

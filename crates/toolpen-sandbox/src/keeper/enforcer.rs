@@ -12,13 +12,14 @@ use rustix::fs::FileType;
 use toolpen_policy::{Author, NetworkMode, Rule, resolve};
 
 use super::{
-    HostSockets, Recording, Reply,
+    HostSockets, Recording,
     change_reporter::{ChangeReporter, is_git_settings, short_list},
     classifier::{Action, Classifier, Inherited, TraversableFolders},
     git_files::GitFiles,
     git_guard::GitGuard,
     git_settings::{self, is_only_kept_by_default},
     masks::Masks,
+    messages::Reply,
     read_only,
     scan::{Scan, WatchState},
     secrets::{Secrets, Writer},

@@ -19,7 +19,9 @@ use serde::{Deserialize, Serialize};
 use toolpen_git::{RefusedChange, judge_settings};
 use toolpen_policy::{Access, Author, RuleKind, Target, git::read_small_from};
 
-use super::{Request, change_reporter::is_git_settings, classifier::Classifier, read_only};
+use super::{
+    change_reporter::is_git_settings, classifier::Classifier, messages::Request, read_only,
+};
 use crate::{error::errno_of, frame, sys::take_write_lease};
 
 /// How often, and how long, to wait for other readers to close the file.

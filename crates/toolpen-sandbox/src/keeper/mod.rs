@@ -18,6 +18,7 @@ mod listing;
 mod mask_files;
 mod mask_record;
 mod masks;
+mod messages;
 mod read_only;
 mod root_only;
 mod scan;
@@ -25,7 +26,6 @@ mod secrets;
 mod watcher;
 
 use std::{
-    ffi::OsString,
     fs, io,
     net::Shutdown,
     os::{
@@ -46,11 +46,16 @@ use nix::{
     },
     unistd::{Pid, getpid},
 };
-use serde::{Deserialize, Serialize};
 use toolpen_policy::{Policy, shortage::unless_short, text::tell};
 
 pub use self::mask_record::SECRETS_FILE;
-use self::{classifier::Classifier, enforcer::Enforcer, masks::Masks, scan::WatchState};
+use self::{
+    classifier::Classifier,
+    enforcer::Enforcer,
+    masks::Masks,
+    messages::{HiddenKeys, Reply, Request},
+    scan::WatchState,
+};
 pub(crate) use self::{
     git_files::git_variables,
     git_settings::{Recording, SettingsRecorder},
@@ -88,32 +93,6 @@ pub(crate) struct KeeperConfig<'p> {
     pub is_one_program: bool,
     pub gate: Option<OwnedFd>,
 }
-
-#[derive(Deserialize, Serialize)]
-enum Request {
-    Begin,
-    End,
-    /// New content for a repository's settings. The answer is a [`Recording`].
-    RecordSettings(OsString, Vec<u8>),
-}
-
-#[derive(Default, Deserialize, Serialize)]
-struct Reply {
-    warnings: Vec<String>,
-    /// Whether mounts alone hold every deny and protect. They do not without namespaces, after a
-    /// scan that was cut short, on a filesystem that folds case or can change unseen, or while the
-    /// mask record cannot be saved.
-    masks_are_complete: bool,
-    /// Only if they have changed.
-    hidden_keys: Option<HiddenKeys>,
-    /// The real path and the name of each protected path that is locked, and was not told before.
-    locked: Vec<(OsString, OsString)>,
-    /// The protected files that commands may remove, if they were not told before.
-    removable: Vec<OsString>,
-}
-
-/// Masked dotenv files, each with the names of its keys that `reveal` could show.
-type HiddenKeys = Vec<(PathBuf, Vec<String>)>;
 
 /// The worker's socket to its keeper.
 pub struct Keeper {

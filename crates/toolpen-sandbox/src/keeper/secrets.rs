@@ -15,8 +15,8 @@ use toolpen_policy::{
 };
 
 use super::{
-    HiddenKeys, change_reporter::short_list, classifier::Classifier, listing, masks::Masks,
-    read_only, scan::Changes,
+    change_reporter::short_list, classifier::Classifier, listing, masks::Masks,
+    messages::HiddenKeys, read_only, scan::Changes,
 };
 use crate::secret_view::{STAND_IN_MARK, SecretView};
 

@@ -28,7 +28,7 @@ pub(crate) use self::{
     settings::{profile, status},
     undo::{ChangesArgs, UndoArgs, changes, redo, undo},
 };
-use crate::{Fatal, mcp::MAX_REQUEST_BYTES};
+use crate::{Fatal, limits::MAX_REQUEST_BYTES};
 
 /// Whether a tool's result is a failure.
 pub(crate) fn has_error(result: &Value) -> bool {

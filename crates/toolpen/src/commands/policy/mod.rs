@@ -13,7 +13,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Args, Subcommand};
 use toolpen_runtime::{Config, Error, Options};
 
-use crate::{Fatal, block_on};
+use crate::{Fatal, executor::block_on};
 
 #[derive(Subcommand)]
 #[command(defer = true)]

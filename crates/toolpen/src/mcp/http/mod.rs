@@ -36,12 +36,12 @@ use tokio::{
 use toolpen_policy::TOKEN_VARIABLE;
 
 use super::{
-    MAX_REQUEST_BYTES, McpArgs, log,
+    McpArgs, log,
     messages::{INVALID_REQUEST, parse},
     pool::{PooledSession, unguessable},
     server::Server,
 };
-use crate::Fatal;
+use crate::{Fatal, limits::MAX_REQUEST_BYTES};
 
 const PATH: &str = "/mcp";
 const SESSION_HEADER: &str = "mcp-session-id";

@@ -26,10 +26,8 @@ use self::{
     streams::{Input, Output},
     unanswered::{Line, Unanswered},
 };
-use super::{
-    MAX_REQUEST_BYTES,
-    messages::{BATCH_REVISION, INVALID_REQUEST, error_for, parse, split_batch},
-};
+use super::messages::{BATCH_REVISION, INVALID_REQUEST, error_for, parse, split_batch};
+use crate::limits::MAX_REQUEST_BYTES;
 
 type Writer = Arc<Mutex<Output>>;
 
