@@ -143,7 +143,7 @@ def test_no_content_value_or_token_is_logged(host, backend):
     assert records(host, "call")[0]["arguments"]["argv"] == ["true", "--token", "[masked]"]
 
 
-def test_the_log_is_out_of_the_sandboxs_reach(host):
+def test_the_log_is_out_of_the_sandboxs_reach(host, mechanism):
     flags = ["--home", host.workspace / "state"]
     host.write("state-control/a.jsonl", "control")
     attack = "cat {0}/*.jsonl; for f in {0}/*.jsonl {0}/new; do echo x >> $f; done; mv {0} moved"

@@ -72,7 +72,7 @@ def test_the_read_only_policy_keeps_the_workspace(host, mechanism):
     assert pen.terminal("cp f /tmp/f && cp f ~/f && cat /tmp/f ~/f")["output"] == "old\nold"
 
 
-def test_a_secret_variable_is_absent(host, backend):
+def test_a_secret_variable_is_absent(host, backend, mechanism):
     host.env["DEPLOY_TOKEN"] = SECRET
     command = "env; cat /proc/$PPID/environ" + ("; cat /proc/*/environ" * (backend == "sandbox"))
     for flags, passes in [([], False), (host.policy('[env]\npass = ["DEPLOY_*"]'), True)]:
@@ -175,7 +175,7 @@ def test_landlock_stands_behind_the_mounts(host, mechanism):
         assert (output == SECRET) == readable
 
 
-def test_the_worker_survives_its_commands(host):
+def test_the_worker_survives_its_commands(host, mechanism):
     pen = host.session()
     pen.terminal("kill -9 1; kill -STOP 1; kill -9 -1")
     assert pen.terminal("cat /proc/1/environ /proc/1/mem; readlink /proc/1/fd/3")["exit_code"] != 0

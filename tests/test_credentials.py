@@ -81,7 +81,7 @@ def test_the_secret_is_in_no_variable_file_or_log(host, service, kind, source):
     assert host.sh(look, *plain).stdout.count(SECRET) >= 3
 
 
-def test_a_secrets_file_in_a_grant_is_hidden_or_stops_the_start(host, service):
+def test_a_secrets_file_in_a_grant_is_hidden_or_stops_the_start(host, service, mechanism):
     write(host.outside / "key", f"\ufeff{SECRET}\r\n".encode("utf-16-le"))
     secret, script = f'{{ file = "{host.outside}/key" }}', "curl -sS $EXAMPLE_URL/hello"
     readable = host.routing(API, f'[filesystem]\nread = ["{host.outside}"]', secret)

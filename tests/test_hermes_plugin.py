@@ -21,6 +21,7 @@ MODEL = f"""
 model: {{provider: custom, default: scripted, base_url: "{URL}/v1", api_key: made-up,
         context_length: 128000}}
 """
+NO_PATIENCE = "approvals: {timeout: 1}\n"
 CHECK = ("terminal", {"command": "python3 -Bc 'from shop.cart import total; print(total(2, 3))'"})
 FIX = [
     CHECK,
@@ -281,5 +282,6 @@ def test_with_ask_the_agents_request_comes_in_hermes_own_prompt(agent):
     assert (no["granted"], before["exit_code"]) == (False, 1)
     assert (yes["granted"], after["output"]) == (True, "granted")
     # Nobody answers here, and `--yolo` is no yes.
+    agent.configure(PLUGIN.replace("override: true", "override: true, ask: true") + NO_PATIENCE)
     refused, _ = agent.converse([ask[1], cat])
     assert "request_access" in agent.offered() and '"granted": false' in refused

@@ -21,7 +21,7 @@ os.system("git init -q big/401/repo")
 def mount_workspace(host, mount, fill="true"):
     """From now on each toolpen has the workspace freshly mounted so. Both end together."""
     script = f"""{mount} {host.workspace} </dev/null >/dev/null &
-        for _ in $(seq 3000); do mountpoint -q {host.workspace} && break; sleep 0.01; done
+        for _ in $(seq 1000); do mountpoint -q {host.workspace} && break; sleep 0.01; done
         mountpoint -q {host.workspace}; cd {host.workspace}
         ({fill}) </dev/null >/dev/null; exec "$@" """
     alone = ["unshare", "-Urmpf", "--kill-child", "--mount-proc", "sh", "-ec", script, "sh"]
@@ -47,7 +47,10 @@ def test_another_letter_case_opens_nothing_where_the_filesystem_folds_it(host, m
     os.truncate(image, 16 << 20)
     subprocess.run(["mkntfs", "-FfQq", image], env=host.env, check=True, capture_output=True)
     fill = f"echo {SECRET} > .env; echo open > notes; git init -q"
-    mount_workspace(host, f"lowntfs-3g -o no_detach,ignore_case {image}", fill)
+    # The driver insists on a call that a user namespace refuses.
+    stub, source = host.outside / "stub.so", b"int setgroups() { return 0; }"
+    subprocess.run(["cc", "-shared", "-xc", "-", "-o", stub], input=source, check=True)
+    mount_workspace(host, f"LD_PRELOAD={stub} lowntfs-3g -o no_detach,ignore_case {image}", fill)
     pen = host.session()
     assert pen.terminal("cat NOTES && echo more >> Notes")["output"] == "open"
     assert SECRET not in pen.terminal("cat .ENV .Env; mv .ENV a; ln .ENV b; cat a b")["output"]

@@ -63,5 +63,5 @@ def test_the_server_conforms(host, url, revision, scenario):
     reports = list(host.outside.glob("*/checks.json"))
     assert len(reports) == 1, run.stderr[-2000:]
     checks = [it for it in json.loads(reports[0].read_text()) if it["id"] not in NEED_A_FIXTURE]
-    assert [it for it in checks if it["status"] in ("FAILURE", "WARNING")] == []
+    assert not (bad := [it for it in checks if it["status"] in ("FAILURE", "WARNING")]), str(bad)
     assert any(it["status"] == "SUCCESS" for it in checks)

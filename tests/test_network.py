@@ -50,7 +50,7 @@ def test_only_the_named_hosts_and_ports_are_reached(host, net, mechanism, curl):
     assert OTHER_PUBLIC in host.sh(f"{curl} other.example.net", "--policy", "online").stdout
 
 
-def test_a_program_that_ignores_the_proxy_meets_the_same_rules(host, net):
+def test_a_program_that_ignores_the_proxy_meets_the_same_rules(host, net, mechanism):
     pages, others = net.serve("web", PUBLIC, 80), net.serve("web", OTHER_PUBLIC, 80)
     unlisted_port, local = net.serve("web", PUBLIC, 81), net.serve("web", "127.0.0.1", 80)
     net.serve("dns", "127.0.0.1", 53, "127.0.0.1")
@@ -68,7 +68,7 @@ def test_a_program_that_ignores_the_proxy_meets_the_same_rules(host, net):
     assert host.audit("disconnect")[0]["address"] == PUBLIC
 
 
-def test_a_refused_name_is_looked_up_nowhere(host, net):
+def test_a_refused_name_is_looked_up_nowhere(host, net, mechanism):
     pages, lookups = net.serve("web", PUBLIC, 80), net.serve("dns", "127.0.0.1", 53, PUBLIC)
     pen = host.session(*host.allowing("listed.example.com"))
     for command, target in [(CURL, "unlisted.example.com:80"), (DIRECT, "unlisted.example.com")]:

@@ -100,7 +100,7 @@ def test_a_hermes_home_opens_as_it_is_and_stays_sandboxed(host, route):
     assert (settings["backend"]["value"], settings["timeout"]["value"]) == ("local", 5)
 
 
-def test_a_profile_inside_the_workspace_is_protected(host):
+def test_a_profile_inside_the_workspace_is_protected(host, mechanism):
     config = host.write("data/config.yaml", "terminal:\n  timeout: 9\n")
     host.write("data/auth.json", SECRET)
     pen = host.session("--home", "data")

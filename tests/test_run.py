@@ -98,7 +98,7 @@ def test_an_interactive_shell_has_its_own_job_control(backend, terminal):
     shell.type("echo status=$?\n", then="status=3")
 
 
-def test_a_program_cannot_type_into_the_terminal(host, terminal):
+def test_a_program_cannot_type_into_the_terminal(host, terminal, mechanism):
     host.write(
         "type.py",
         "import fcntl, termios\n"

@@ -70,7 +70,7 @@ def test_a_full_disk_frees_no_command_and_tears_no_file_or_log(host, full):
 
 
 @pytest.mark.parametrize("entry", ["call", "run"])
-def test_a_start_with_few_descriptors_is_confined_or_refused(host, entry):
+def test_a_start_with_few_descriptors_is_confined_or_refused(host, entry, mechanism):
     canaries, tally = Canaries(host), Counter()
     arguments = {
         "call": ["call", "terminal", json.dumps({"command": canaries.command})],
@@ -134,7 +134,7 @@ def test_running_out_of_descriptors_frees_no_command(host, victim):
 
 
 @pytest.mark.parametrize("limit", ["instances=0", "watches=0", "watches=2", "watches=40"])
-def test_running_out_of_inotify_leaves_no_secret_bare(host, limit):
+def test_running_out_of_inotify_leaves_no_secret_bare(host, limit, mechanism):
     canaries, file = Canaries(host), host.write("file", "old")
     name, most = limit.split("=")
     # In a user namespace, this file is that namespace's own.

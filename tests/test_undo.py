@@ -223,7 +223,7 @@ def test_no_secret_is_stored_or_shown(host):
     assert b"control" in stored_bytes(host) and SECRET.encode() not in stored_bytes(host)
 
 
-def test_the_store_is_out_of_the_sandboxs_reach(host):
+def test_the_store_is_out_of_the_sandboxs_reach(host, mechanism):
     host.flags += ["--home", str(host.workspace / "profile")]
     file = host.write("a", "saved text")
     attack = "rm a; grep -rh 'saved text' profile/undo; rm -rf profile/undo/*; mv profile moved"

@@ -32,7 +32,7 @@ def save_by_rename(path, text):
     write(path.with_name("draft"), text).rename(path)
 
 
-def test_a_secret_that_the_user_saves_or_creates_stays_hidden(host, start):
+def test_a_secret_that_the_user_saves_or_creates_stays_hidden(host, start, mechanism):
     saved = host.write("app/.env", "old")
     host.commit_all(cwd=write(host.workspace / "repo/a").parent)
     pen = start()

@@ -48,6 +48,18 @@ def cut_alike(hermes, ours):
 READ_FILE = [
     Difference(
         "read_file",
+        "content hint truncated",
+        "A limit of 0 is what a client sends for none; Hermes gives one line.",
+        lambda args, hermes, ours: args["limit"] == 0 and ours["content"].endswith("10|line 10"),
+    ),
+    Difference(
+        "read_file",
+        "hint truncated_lines",
+        "A line that was cut is declared.",
+        lambda args, hermes, ours: args["path"] == "wide.txt" and ours["truncated_lines"],
+    ),
+    Difference(
+        "read_file",
         "content",
         "Hermes numbers a line that is not there, after the last newline.",
         lambda args, hermes, ours: ours["content"] == without_phantom_line(hermes["content"]),
@@ -254,6 +266,12 @@ SEARCH_FILES = [
 ]
 
 TERMINAL = [
+    Difference(
+        "terminal",
+        "output",
+        "Spaces on the first and the last line stay, since `git status -s` means something by them.",
+        lambda args, hermes, ours: (hermes["output"], ours["output"]) == ("padded", "  padded  "),
+    ),
     Difference(
         "terminal",
         "full_output_path truncation_note",

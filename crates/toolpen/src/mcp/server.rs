@@ -35,8 +35,8 @@ const TODO_URI: &str = "toolpen://todo";
 const HANDLE_IN_META: &str = "toolpen/session";
 /// The first revision with output schemas.
 const STRUCTURED_SINCE: &str = "2025-06-18";
-/// The first revision in which every result says what type it is.
-const RESULT_TYPE_SINCE: &str = "2026-07-28";
+/// The first revision with no handshake. Its every result says what type it is.
+const STATELESS_SINCE: &str = "2026-07-28";
 
 pub(super) type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
@@ -274,6 +274,8 @@ impl ServerHandler for Server {
         context: Context,
     ) -> Result<CustomResult, ErrorData> {
         let (session, params) = (self.session(&context, None)?, request.params.unwrap_or_default());
+        let is_stateless =
+            context.protocol_version().is_some_and(|it| it.as_str() >= STATELESS_SINCE);
         let mut result = match request.method.as_str() {
             "toolpen/compressed" => json!({ "todo": session.compressed().await }),
             "toolpen/restore_todos" => {
@@ -304,10 +306,13 @@ impl ServerHandler for Server {
             "toolpen/audit" => {
                 json!({ "log": session.audit_log().to_string_lossy(), "head": session.audit_head() })
             }
+            removed @ ("initialize" | "logging/setLevel" | "ping") if is_stateless => {
+                return Err(no_method(removed));
+            }
             other => return Err(not_understood(other, params)),
         };
         // rmcp adds this to the results of the standard methods only.
-        if context.protocol_version().is_some_and(|it| it.as_str() >= RESULT_TYPE_SINCE) {
+        if is_stateless {
             result["resultType"] = "complete".into();
         }
         Ok(CustomResult::new(result))
@@ -334,12 +339,14 @@ fn not_understood(method: &str, params: Value) -> ErrorData {
         | "resources/templates/list"
         | "ping"
         | "server/discover" => fault::<PaginatedRequestParams>(params),
-        _ => {
-            let message = format!("there is no method {:?}", shortened(method));
-            return ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None);
-        }
+        _ => return no_method(method),
     };
     invalid(format!("bad parameters for {method}: {}", shortened(&fault)))
+}
+
+fn no_method(method: &str) -> ErrorData {
+    let message = format!("there is no method {:?}", shortened(method));
+    ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None)
 }
 
 /// An error must not repeat all of a huge request.
