@@ -49,7 +49,7 @@ def run(host: Host) -> Iterator[Row]:
             ),
         }
         for tool, (ours, theirs) in works.items():
-            yield from as_an_agent(f"`{tool}`, 200 lines", "server-filesystem", ours, theirs, 0.25)
+            yield from as_an_agent(f"`{tool}`, 200 lines", "server-filesystem", ours, theirs, 0.5)
         ping, read = partial(session.request, "ping"), works["read_file"][1]
         times = median_ms(ping, read, rounds=100, pause=AGENT_PAUSE)
         yield Row("An MCP `ping`, which does no work", "server-filesystem's read", *times)

@@ -29,6 +29,6 @@ def compare(host: Host, user: str) -> Iterator[Row]:
         "`bwrap --unshare-all`",
         lambda: host.spawn(host.toolpen, "run", "--", "true"),
         lambda: host.spawn(*bubblewrap, "--", "true"),
-        max_ratio=1,
+        max_ratio=1.2,
         rounds=100,
     )

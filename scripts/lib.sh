@@ -3,6 +3,8 @@
 
 PYTHON=${PYTHON:-python3}
 TARGET=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+# One more than there are cores, since many tests wait.
+export WORKERS=$(($(nproc) + 1))
 
 die() {
     printf 'error: %s\n' "$*" >&2

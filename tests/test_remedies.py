@@ -123,3 +123,9 @@ def test_what_the_user_should_review_reaches_the_user(host):
     text = message["params"]["data"]["text"]
     assert ".mcp.json" in text and text in (host.root / "stderr").read_text()
     assert text.rsplit('"', 1)[1] in log
+
+
+def test_a_write_to_the_users_git_settings_says_what_it_would_open(host):
+    host.commit_all()
+    (blocked,) = host.call("terminal", command="git config --global user.name A")["blocked"]
+    assert "programs that the user's git runs" in blocked["remedy"]

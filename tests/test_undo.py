@@ -321,3 +321,20 @@ def test_old_sessions_are_pruned_by_size_and_by_age(host):
     assert not any(path.exists() for path in old)
     report(host, "undo")
     assert snapshot(host.workspace) == before
+
+
+def test_undo_does_not_pass_over_a_session_that_deleted_only_a_left_out_folder(host):
+    file = host.write("a")
+    host.write("node_modules/x")
+    host.sh("echo good > a")
+    host.sh("rm -r node_modules")
+    host.sh("mkdir __pycache__; touch __pycache__/a.pyc")
+    undone = report(host, "undo")
+    assert paths(undone["not_covered"]) == ["node_modules"] and file.read_text() == "good\n"
+
+
+def test_a_mistyped_path_is_an_error_and_undoes_nothing(host):
+    host.sh("touch a")
+    run = host.toolpen("undo", "a", "typo")
+    assert run.returncode == 2 and '"typo"' in run.stderr and (host.workspace / "a").exists()
+    assert [host.toolpen("undo", "a").returncode for _ in range(2)] == [0, 0]

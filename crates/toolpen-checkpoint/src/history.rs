@@ -303,7 +303,9 @@ impl SessionChanges {
 pub(crate) fn counts(delta: &Delta) -> bool {
     !delta.is_refresh
         && delta.skipped().is_none_or(|reason| {
-            delta.before.is_some() && !matches!(reason, Reason::Generated | Reason::Special)
+            delta.before.is_some()
+                && reason != Reason::Special
+                && (reason != Reason::Generated || delta.after.is_none())
         })
 }
 

@@ -40,6 +40,13 @@ impl Policy {
         if *kind == RuleKind::Write && self.search_path().iter().any(|it| meets(it)) {
             return Some("that is on PATH, so commands could replace programs that the user runs");
         }
+        let mut of_git = [".gitconfig", ".config/git/config"].into_iter();
+        if *kind == RuleKind::Write && of_git.any(|usual| meets(&self.place_of(usual))) {
+            return Some(
+                "that lets commands choose programs that the user's git runs; without `--global`, \
+                 git needs no grant",
+            );
+        }
         let mut settings = SETTINGS_WITH_TOKENS.split(' ').map(|usual| self.place_of(usual));
         settings.any(|file| meets(&file)).then_some("that shows commands any token in its settings")
     }

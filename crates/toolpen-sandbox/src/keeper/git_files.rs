@@ -47,7 +47,8 @@ fn settings(folder: &Path) -> Vec<(&'static str, OsString)> {
     let refuse_stand_in = format!(
         "line=; [ -e %f ] && line='{STAND_IN_MARK}'; {{ read -r line <%f; }} 2>/dev/null; \
          case $line in '{STAND_IN_MARK}'*) \
-         echo toolpen: %f is a hidden secret, and only its stand-in could be staged >&2; exit 1;; \
+         echo toolpen: %f is a hidden secret, and only its stand-in could be staged. \
+         Leave it out, as git add -A and git stash -u do >&2; exit 1;; \
          esac; command -p cat"
     );
     vec![

@@ -103,9 +103,7 @@ pub(super) fn git_settings(refusals: &Refusals, policy: &Policy) -> Vec<(PathBuf
         let denial = Denial {
             access: "set".to_owned(),
             target: key,
-            rule: format!(
-                "{path:?} takes only settings that cannot make the host run a program{by}"
-            ),
+            rule: format!("the allow list of git settings that run no program, in {path:?}{by}"),
             remedy: "pass it to one command with `git -c KEY=VALUE`, or ask the user to set it"
                 .to_owned(),
         };

@@ -15,8 +15,8 @@ const CLAUDE_CODE_STEPS: &str = "\
 Save this as ~/.claude/toolpen.json. Then start Claude Code without its own tools:
   claude --tools \"\" --strict-mcp-config --mcp-config ~/.claude/toolpen.json --allowedTools mcp__toolpen";
 const CURSOR_STEPS: &str = "\
-Add this to ~/.cursor/mcp.json. Cursor's own tools stay unconfined until you switch them off: see
-docs/clients.md#cursor";
+Add this to ~/.cursor/mcp.json. Cursor's own tools stay unconfined until you switch them off, as
+toolpen's manual shows in docs/clients.md#cursor";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Client {

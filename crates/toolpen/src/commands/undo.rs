@@ -120,6 +120,18 @@ pub(crate) fn undo(options: &Options, args: UndoArgs, json: bool) -> Result<Exit
     else {
         return Ok(report(None, &Restored::default(), &nothing_on_record(&config), json));
     };
+    // What has been undone is no longer listed, and an undo must be able to run again.
+    for path in selection.paths.iter().filter(|_| !session.has_undone()) {
+        let only = Selection { paths: vec![path.clone()], ..selection };
+        let Changes { changes, not_covered, .. } = session.list(&only);
+        if changes.is_empty() && not_covered.is_empty() {
+            let id = &session.id;
+            return Err(format!(
+                "session {id} has no change to undo at {path:?}; see `toolpen changes`"
+            )
+            .into());
+        }
+    }
     let done = history.undo(&mut session, &selection, args.force, args.dry_run)?;
     let id = &session.id;
     let heading = match (done.restored.is_empty(), args.dry_run) {
@@ -129,7 +141,8 @@ pub(crate) fn undo(options: &Options, args: UndoArgs, json: bool) -> Result<Exit
             let earlier = history.sessions()?.into_iter().rfind(|other| other < id);
             let hint = earlier.map(|id| format!(" For the session before, add --session {id}."));
             let hint = hint.filter(|_| done.conflicts.is_empty()).unwrap_or_default();
-            format!("Nothing was undone in session {id}.{hint}")
+            let calls = args.to.map(|call| format!(" from call {call} on")).unwrap_or_default();
+            format!("Nothing was undone in session {id}{calls}.{hint}")
         }
     };
     Ok(report(Some(id), &done, &heading, json))
