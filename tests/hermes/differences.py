@@ -269,7 +269,7 @@ TERMINAL = [
     Difference(
         "terminal",
         "output",
-        "Spaces on the first and the last line stay, since `git status -s` means something by them.",
+        "Spaces on the first and last line stay, as they have a meaning in `git status -s`.",
         lambda args, hermes, ours: (hermes["output"], ours["output"]) == ("padded", "  padded  "),
     ),
     Difference(
