@@ -1,6 +1,6 @@
 //! The floor: denies, protects and ceilings that hold whatever a policy says.
 //!
-//! Loading merges it into the [`Policy`], so that whatever enforces a policy enforces the floor.
+//! Loading merges it into the `Policy`, so that whatever enforces a policy enforces the floor.
 
 mod file;
 mod load;
