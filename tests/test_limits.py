@@ -76,7 +76,7 @@ def test_the_kernel_holds_the_ceiling_where_doctor_says_so(host):
     ceilings = host.sh(
         "ulimit -Hu; cat /proc/sys/kernel/pid_max", *host.policy("[limits]\nprocesses = 40")
     )
-    assert bool({"51", "349"} & set(ceilings.stdout.split())) == (strength == "hard")
+    assert bool({"57", "355"} & set(ceilings.stdout.split())) == (strength == "hard")
 
 
 def test_a_storage_limit_is_refused_where_it_cannot_hold(host):

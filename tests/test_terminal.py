@@ -189,7 +189,7 @@ def test_entering_a_folder_finds_its_rules(host, arguments):
     ("arguments", "named"),
     [
         ({"timeout": 601}, "600"),
-        ({"timeout": -1}, "bad arguments"),
+        ({"timeout": -1}, "`timeout` must be at least 0"),
         ({"background": True, "watch_patterns": ["a\nb"]}, "watch_patterns"),
         ({"command": " \n"}, "empty"),
         ({"command": "touch mark\0"}, "NUL"),

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
-from functools import wraps
+from functools import partial, wraps
+from itertools import starmap
+from operator import methodcaller
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ._async_methods import Ask, AsyncMethods
@@ -27,8 +29,10 @@ def _blocking(
 ) -> Callable[Concatenate["Methods", P], R]:
     @wraps(method)
     def run(self: "Methods", /, *args: P.args, **keywords: P.kwargs) -> R:
+        start = partial(method, _NeverSuspends(self), *args, **keywords)
         try:
-            method(_NeverSuspends(self), *args, **keywords).send(None)
+            # All in C, so that no interrupt can come between the two, and leave it never awaited.
+            next(map(methodcaller("send", None), starmap(start, [()])))
         except StopIteration as end:
             return cast(R, end.value)
         raise RuntimeError(f"{method.__name__} may await nothing but requests")

@@ -33,8 +33,8 @@ use crate::{
 const INTERVAL: Duration = Duration::from_millis(20);
 /// The kernel gives out the pids below this only once.
 const RESERVED_PIDS: u64 = 300;
-/// Room under the kernel's ceiling for the worker's threads and the supervisors.
-const OWN_TASKS: u64 = 10;
+/// Room under the kernel's ceiling for the worker's threads, the broker's and the supervisors.
+const OWN_TASKS: u64 = 16;
 
 /// Whether the kernel itself refuses a process past the limit, in a sandbox that has namespaces.
 pub fn has_process_ceiling() -> bool {
@@ -122,6 +122,11 @@ impl Watchdog {
         let thread =
             thread::Builder::new().name("watchdog".to_owned()).spawn(watch)?.thread().clone();
         Ok(Some(Self { shared, thread }))
+    }
+
+    /// Looks now. Call it before ending a program's children, which may be past a limit.
+    pub fn inspect(&self) {
+        self.shared.inspect();
     }
 
     /// Runs `work`, which may start programs. Also returns the limits reached since the last time.

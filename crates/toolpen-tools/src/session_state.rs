@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use toolpen_policy::{Guarantee, Policy};
 use toolpen_protocol::Settings;
-use toolpen_sandbox::Latest;
+use toolpen_sandbox::{Latest, Watchdog};
 
 use crate::{
     files::FileState,
@@ -32,6 +32,8 @@ pub(crate) struct SessionState {
     pub confined: bool,
     /// The optional guarantees that this host cannot give.
     pub missing: Vec<Guarantee>,
+    /// Holds the policy's limits, if it has any.
+    pub watchdog: Option<Watchdog>,
 }
 
 impl SessionState {

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use serde_json::json;
 use toolpen_context::NestedRules;
 use toolpen_protocol::{Job, Object, Reply, add_blocked};
-use toolpen_sandbox::{Keeper, Watchdog, broker::as_a_command};
+use toolpen_sandbox::{Keeper, broker::as_a_command};
 
 use super::grants;
 use crate::{
@@ -29,7 +29,6 @@ use crate::{
 pub(super) struct Worker {
     pub session: SessionState,
     pub keeper: Keeper,
-    pub watchdog: Option<Watchdog>,
     pub rules: NestedRules,
     pub leftovers: Leftovers,
     pub host: Arc<Host>,
@@ -109,7 +108,7 @@ impl Worker {
 
     /// Adds each limit that was reached meanwhile to the result's `blocked`.
     fn limited<T>(&self, work: impl FnOnce() -> (Object, T)) -> (Object, T) {
-        let Some(watchdog) = &self.watchdog else { return work() };
+        let Some(watchdog) = &self.session.watchdog else { return work() };
         let ((mut result, rest), reached) = watchdog.during(work);
         reached.iter().for_each(|denial| add_blocked(&mut result, denial));
         (result, rest)

@@ -119,6 +119,8 @@ fn execute(python: Python, started: Instant, call: &Call) -> Result<Output, Spaw
     let Python { mut tree, mut stdout, mut stderr, .. } = python;
     let timeout = Duration::from_secs(call.session.settings.code_timeout);
     let ending = watch(&mut tree, &mut [&mut stdout, &mut stderr], timeout, call.cancel)?;
+    // The script may have met the kernel's ceiling and left between two of the watchdog's looks.
+    call.session.watchdog.iter().for_each(toolpen_sandbox::Watchdog::inspect);
     if stdout.is_cut_short {
         call.warn(CUT_SHORT);
     }
