@@ -1,5 +1,6 @@
 """Each file that the release stored still opens, whole."""
 
+import base64
 import json
 import os
 import stat
@@ -7,6 +8,7 @@ import time
 
 import pytest
 from harness import write
+from undoing import snapshot
 
 from .files import STORED, digest, moved_log, stored
 
@@ -161,3 +163,26 @@ def test_a_saved_cache_keeps_changes_removals_and_links(host, state):
         "pkg/untouched:host",
         "replaced/new:agent",
     ]
+
+
+def test_a_store_of_checkpoints_brings_back_files_and_the_repository(host, state):
+    """Its session removed the files, then the repository. Its third call was undone."""
+    store = host.home / ".toolpen/undo/v1" / state.name
+    write(store / "workspace", str(host.workspace))
+    for entry in map(json.loads, stored(host, "checkpoints.jsonl").splitlines()):
+        write(store / entry["path"], base64.b64decode(entry["base64"]))
+    (host.workspace / ".git").mkdir()
+
+    assert printed(host, "redo")["conflicts"] == []
+    assert (host.workspace / "new.txt").read_text() == "agent\n"
+    assert printed(host, "undo")["conflicts"] == []
+    assert snapshot(host.workspace, without=[".git", "src"]) == {
+        "empty": ("drwxr-x---", None),
+        "lib": ("drwxr-xr-x", None),
+        **{f"lib/{number}.py": ("-rw-r--r--", b"pass\n") for number in range(70)},
+        "link": ("lrwxrwxrwx", "main.py"),
+        "main.py": ("-rw-r--r--", b"print('not committed')\n"),
+        "run.sh": ("-rwxr-xr-x", b"#!/bin/sh\n"),
+    }
+    assert host.git("fsck", "--strict") == ""
+    assert host.git("show", "main:main.py") == "print('committed')\n"
