@@ -145,7 +145,9 @@ def test_every_namespace_is_new(host):
 def test_a_command_has_no_privileges(host, mechanism):
     status = host.call("terminal", command="cat /proc/self/status")["output"]
     fields = dict(line.split(":\t", 1) for line in status.splitlines() if ":\t" in line)
-    for capabilities in ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]:
+    # Outside a user namespace only root can empty that set. NoNewPrivs keeps it out of reach.
+    bounding = ["CapBnd"] if mechanism == "mounts" or os.geteuid() == 0 else []
+    for capabilities in ["CapInh", "CapPrm", "CapEff", "CapAmb", *bounding]:
         assert int(fields[capabilities], 16) == 0
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
 

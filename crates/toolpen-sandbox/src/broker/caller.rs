@@ -5,13 +5,13 @@
 
 use std::{
     fs::File,
-    io::IoSliceMut,
+    io::{IoSlice, IoSliceMut},
     os::{fd::OwnedFd, unix::fs::FileExt},
     sync::Arc,
 };
 
 use nix::{
-    sys::uio::{RemoteIoVec, process_vm_readv},
+    sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev},
     unistd::Pid,
 };
 use rustix::{
@@ -81,8 +81,13 @@ impl Caller {
 
     /// By descriptor, so that the bytes can land in no other process.
     pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let memory = File::from(self.open("mem", OFlags::WRONLY)?);
-        memory.write_all_at(bytes, address).map_err(|_| Errno::FAULT)
+        match self.open("mem", OFlags::WRONLY) {
+            // The worker is not dumpable, so the files of its own threads belong to root.
+            Err(Errno::ACCESS) if self.status()?.process()? == self.processes.own_entry => {
+                write_to_the_worker(address, bytes)
+            }
+            memory => File::from(memory?).write_all_at(bytes, address).map_err(|_| Errno::FAULT),
+        }
     }
 
     /// A handle on what the caller has open as `fd`, or on its working directory.
@@ -114,4 +119,11 @@ impl Caller {
         self.listener.check_waiting(self.id).map_err(|_| Errno::SRCH)?;
         outcome
     }
+}
+
+fn write_to_the_worker(address: u64, bytes: &[u8]) -> Result<()> {
+    let base = usize::try_from(address).map_err(|_| Errno::FAULT)?;
+    let remote = RemoteIoVec { base, len: bytes.len() };
+    let written = process_vm_writev(Pid::this(), &[IoSlice::new(bytes)], &[remote]);
+    if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
 }
