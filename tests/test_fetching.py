@@ -1,5 +1,6 @@
 """Real package managers fetch through the proxy, with the settings that the host has for them."""
 
+import json
 import sys
 
 import mirror
@@ -78,6 +79,21 @@ def test_a_tool_fetches_from_the_hosts_mirror_only_while_a_rule_allows_it(host, 
     fetched = host.call("terminal", *host.allowing(NAME), command=command)
     assert GREETING in fetched["output"] and "blocked" not in fetched, fetched
     assert "GET" in requests.read_text() and "authorization" not in requests.read_text().lower()
+
+
+@pytest.mark.heavy
+def test_npm_gives_up_on_a_refused_host_with_more_downloads_than_sockets(host, net, mechanism):
+    wanted = {f"part-{number}": "1.0.0" for number in range(40)}
+    locked = {
+        f"node_modules/{name}": {"version": version, "resolved": f"{URL}/{name}.tgz"}
+        for name, version in wanted.items()
+    }
+    host.write("package.json", json.dumps({"dependencies": wanted}))
+    packages = {"": {"dependencies": wanted}, **locked}
+    host.write("package-lock.json", json.dumps({"lockfileVersion": 3, "packages": packages}))
+    command = f"npm ci --no-audit --fetch-retries 0 --registry {URL}"
+    result = host.call("terminal", *host.allowing("other.example.net"), command=command, timeout=50)
+    assert result["exit_code"] == 1 and targets(result) == {f"{NAME}:443"}, result
 
 
 @pytest.mark.parametrize("tool", TOOLS)

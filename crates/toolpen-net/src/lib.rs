@@ -17,6 +17,7 @@ mod observer;
 mod ports;
 mod proxy;
 mod relay;
+mod repeats;
 #[cfg(test)]
 mod testing;
 mod tls;

@@ -1,6 +1,9 @@
 //! The HTTP proxy: CONNECT for TLS, which is never opened, and whole URLs for plain HTTP.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
 
 use constant_time_eq::constant_time_eq;
 use http_body_util::{Either, Full};
@@ -26,6 +29,7 @@ use crate::{
     observer::MeteredStream,
     ports::accept,
     relay::relay,
+    repeats::Repeats,
 };
 
 /// Serves a sandbox's commands.
@@ -39,16 +43,32 @@ pub struct Proxy {
 impl Proxy {
     /// Each connection has a task of its own, so a stalled one holds up no other.
     pub async fn serve(self, listener: TcpListener) {
-        let proxy = Arc::new(self);
+        let (proxy, repeats) = (Arc::new(self), Arc::<Mutex<Repeats>>::default());
         loop {
             let (client, proxy) = (accept(&listener).await, Arc::clone(&proxy));
+            let repeats = Arc::clone(&repeats);
             let answer = service_fn(move |request| {
-                let proxy = Arc::clone(&proxy);
-                async move { Ok::<_, Infallible>(proxy.answer(request).await) }
+                let (proxy, repeats) = (Arc::clone(&proxy), Arc::clone(&repeats));
+                async move { proxy.answer_or_hang_up(request, &repeats).await }
             });
             let connection = http::server().serve_connection(TokioIo::new(client), answer);
             tokio::spawn(connection.with_upgrades());
         }
+    }
+
+    /// An error closes the connection.
+    async fn answer_or_hang_up(
+        &self,
+        request: Request<Incoming>,
+        repeats: &Mutex<Repeats>,
+    ) -> Result<Reply, &'static str> {
+        let tunnel_to = (request.method() == Method::CONNECT).then(|| request.uri().to_string());
+        let reply = self.answer(request).await;
+        let Some(target) = tunnel_to.filter(|_| !reply.status().is_success()) else {
+            return Ok(reply);
+        };
+        let mut repeats = repeats.lock().unwrap_or_else(PoisonError::into_inner);
+        repeats.should_answer(target, Instant::now()).then_some(reply).ok_or("asked too often")
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Reply {
