@@ -46,6 +46,15 @@ def rename(old, new, flags):
         raise OSError(ctypes.get_errno(), "")
 
 
+def ends_in_slash(name):
+    """Whether the path does, or the target of a link that it ends in."""
+    for _ in range(40):
+        if name.endswith("/") or not os.path.islink(name):
+            break
+        name = os.path.join(os.path.dirname(name), os.readlink(name))
+    return name.endswith("/")
+
+
 def choose():
     flags = sum({getattr(os, f"O_{name}") for name in dice.sample(FLAGS, dice.randrange(3))})
     return dice.choice(
@@ -80,7 +89,7 @@ for _ in range(int(sys.argv[2])):
         result = function(*arguments)
     except OSError as error:
         # With a final slash, a call is often wrong in two ways, and the broker may name the other.
-        has_slash = any(str(argument).endswith("/") for argument in arguments)
+        has_slash = any(ends_in_slash(it) for it in arguments if isinstance(it, str))
         result = "failed" if has_slash else errno.errorcode[error.errno]
     if isinstance(result, os.stat_result):
         result = describe(result)

@@ -114,7 +114,9 @@ def passing_tests(host, suites):
         process.wait()
     cases = ElementTree.parse(host.workspace / "results.xml").iter("testcase")
     failed = ("error", "failure", "skipped")
-    return {case.get("name") for case in cases if all(case.find(it) is None for it in failed)}
+    names = {case.get("name") for case in cases if all(case.find(it) is None for it in failed)}
+    # A test with a failed subtest has neither a name nor an outcome.
+    return names - {None}
 
 
 @pytest.mark.heavy
