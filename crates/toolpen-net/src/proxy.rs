@@ -1,9 +1,6 @@
 //! The HTTP proxy: CONNECT for TLS, which is never opened, and whole URLs for plain HTTP.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
 use constant_time_eq::constant_time_eq;
 use http_body_util::{Either, Full};
@@ -16,6 +13,7 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream},
@@ -67,8 +65,8 @@ impl Proxy {
         let Some(target) = tunnel_to.filter(|_| !reply.status().is_success()) else {
             return Ok(reply);
         };
-        let mut repeats = repeats.lock().unwrap_or_else(PoisonError::into_inner);
-        repeats.should_answer(target, Instant::now()).then_some(reply).ok_or("asked too often")
+        let should_answer = repeats.lock().should_answer(target, Instant::now());
+        should_answer.then_some(reply).ok_or("asked too often")
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Reply {
