@@ -133,6 +133,21 @@ print(seen)
     assert SECRET not in pen.terminal(f"cat {late}")["output"]
 
 
+@pytest.mark.parametrize("access", ["read", "write"])
+def test_a_running_call_does_not_own_the_secrets_of_a_new_folder(host, data, access):
+    pen = host.session()
+    wait = "touch began; until [ -e stop ]; do sleep 0.02; done"
+    call = pen.start_call("terminal", command=f"{wait}; cat {data}/a.txt {data}/.env*")
+    eventually((host.workspace / "began").exists)
+    allow(host, access, data)
+    if access == "read":
+        late = write(data / ".env.local", SECRET)
+        assert SECRET not in pen.terminal(f"cat {late}")["output"]
+    host.write("stop")
+    seen = pen.finish_call(call)["output"]
+    assert "granted" in seen and SECRET not in seen
+
+
 def test_a_grant_lifts_no_deny_protect_or_blocklist(host, data, mechanism):
     write(host.home / ".ssh/id_ed25519", SECRET), write(data / "vault/key", SECRET)
     write(data / "ci/run", "kept"), host.write(".env", SECRET), host.commit_all(cwd=data)

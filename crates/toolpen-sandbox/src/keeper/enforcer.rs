@@ -117,6 +117,8 @@ impl<'p> Enforcer<'p> {
                     self.locked_untold.push(((&path).into(), name.into()));
                     self.lock(path)?;
                 }
+                // A call may be running, but it has had no way to write here.
+                Action::Mask(rule) => self.secrets.judge(&path, rule, Writer::User)?,
                 action => self.apply(path, action)?,
             }
         }

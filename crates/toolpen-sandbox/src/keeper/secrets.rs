@@ -26,7 +26,7 @@ const MAX_DOTENV_FILES: usize = 16;
 /// Who may have written a file that has appeared or changed. inotify does not say.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Writer {
-    /// No call is running.
+    /// No call is running, or none has had a way to the file.
     User,
     /// A call is running.
     Agent,
@@ -261,7 +261,8 @@ impl<'p> Secrets<'p> {
     }
 
     fn may_be_agents_own(&self, path: &Path, rule: &Rule, writer: Writer) -> bool {
-        if self.masks.is_none() || !rule.goes_by_name() || self.ever_masked.contains(path) {
+        let can_be_written = self.masks.is_some() && self.classifier.takes_writes(path);
+        if !can_be_written || !rule.goes_by_name() || self.ever_masked.contains(path) {
             return false;
         }
         match writer {
