@@ -108,3 +108,5 @@ def test_a_program_cannot_type_into_the_terminal(host, terminal, mechanism):
     shell = terminal()
     shell.type(f"{shell.toolpen} python3 type.py\n", then="other requests work")
     shell.type("", then="Operation not permitted")
+    # Until toolpen has ended, it may write to the profile that the test is about to remove.
+    shell.type("", then="outer> ")
