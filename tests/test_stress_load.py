@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 from gateway import Gateway
-from harness import DEADLINE, eventually, pids_running
+from harness import DEADLINE, eventually, pids_running, write
 from processes import family
 from routes import SECRET
 from stress import dice, report, size, verify_logs
+from undoing import snapshot
 
 CLIENTS = 32
 # A keeper, a worker, and a spare bash and Python with a supervisor each.
@@ -32,9 +33,12 @@ class Agent:
         self.path, self.text = f"{name}/note.txt", name
         self.file = host.write(self.path, f"{name}\n")
 
+    def mix(self):
+        files = {self.read: 30, self.write: 12, self.patch: 12, self.search: 15, self.refused: 5}
+        return files | {self.terminal: 23, self.script: 3}
+
     def work(self, calls):
-        mix = {self.read: 30, self.write: 12, self.patch: 12, self.search: 15, self.refused: 5}
-        mix |= {self.terminal: 23, self.script: 3}
+        mix = self.mix()
         for step in self.dice.choices(list(mix), list(mix.values()), k=calls):
             step(f"{self.name}-{self.made.total()}")
             self.made[step.__name__] += 1
@@ -69,6 +73,35 @@ class Agent:
         code = "from hermes_tools import read_file\n"
         code += f"print({mark!r}, read_file({self.path!r})['content'])"
         assert self.call("execute_code", code=code)["output"].strip() == f"{mark} 1|{self.text}"
+
+
+class AgentWithGrants(Agent):
+    """It also uses a credential route, and now and then needs one more folder."""
+
+    def __init__(self, host, name, pen, grants):
+        super().__init__(host, name, pen.call)
+        self.outside, self.pen, self.grants = host.outside, pen, grants
+
+    def mix(self):
+        return super().mix() | {self.route: 10}
+
+    def work(self, calls):
+        for _ in range(self.grants):
+            super().work(calls // self.grants)
+            self.grant(f"{self.name}-{self.made.total()}")
+
+    def route(self, mark):
+        result = self.call("terminal", command=f"curl -sS $EXAMPLE_URL/hello?{mark}")
+        assert result["output"] == "hello", result
+
+    def grant(self, mark):
+        folder = write(self.outside / mark / "note.txt", mark).parent
+        write(folder / ".env", SECRET)
+        command = f"cat {folder}/note.txt {folder}/.env"
+        assert self.call("terminal", command=command)["exit_code"] == 1
+        self.pen.request("toolpen/allow", access="read", target=str(folder))
+        output = self.call("terminal", command=command)["output"]
+        assert output.startswith(mark) and SECRET not in output, output
 
 
 @pytest.fixture
@@ -148,6 +181,26 @@ def test_many_clients_get_their_own_results_and_nothing_grows(host, server):
     for tool, step in {"write_file": "write", "patch": "patch", "search_files": "search"}.items():
         assert sum(log.count(f'"tool":"{tool}"') for log in logs) == made[step]
     assert all(log.count('"type":"call"') == log.count('"type":"outcome"') for log in logs)
+
+
+def test_grants_routes_and_checkpoints_hold_among_other_calls(host, service, mechanism):
+    pen = host.session(*host.routing("https://files.example.com/v1"))
+    clients, rounds, grants, each = size((4, 2, 1, 15), (8, 5, 5, 250))
+    agents = [AgentWithGrants(host, f"client{n}", pen, grants) for n in range(clients)]
+    states = {}
+    for _ in range(rounds):
+        states[pen.request("toolpen/checkpoint")["mark"]] = snapshot(host.workspace)
+        in_parallel(lambda agent: agent.work(each), agents, clients)
+    assert snapshot(host.workspace) not in states.values()
+    for mark, state in states.items():
+        assert not pen.request("toolpen/restore", mark=mark)["conflicts"]
+        assert snapshot(host.workspace) == state
+    pen.close()
+    made = sum((agent.made for agent in agents), Counter())
+    assert len({it["line"] for it in service.requests}) == len(service.requests) == made["route"]
+    assert len(host.audit("grant")) == clients * rounds * grants
+    assert verify_logs(host) == {"closed": 1}
+    report(calls=made.total(), routed=made["route"], grants=len(host.audit("grant")))
 
 
 def test_sessions_come_and_go_and_leave_nothing(host, server):
