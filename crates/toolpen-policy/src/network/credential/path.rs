@@ -53,10 +53,9 @@ pub(super) fn normalize(path: &str) -> Option<String> {
         let Ok(segment) = str::from_utf8(segment) else { return false };
         // Some servers drop what follows a semicolon, or a final space, and some decode twice.
         let name = segment.split(';').next().unwrap_or_default().trim_end();
-        let segment = segment.to_ascii_lowercase();
         !matches!(name, "" | "." | "..")
             && !segment.contains(|it: char| it.is_control() || matches!(it, '?' | '#'))
-            && !["%2e", "%2f", "%5c", "%25"].iter().any(|it| segment.contains(it))
+            && percent_decode_str(segment).eq(segment.bytes())
     };
     Reading::DecodeFirst.segments(&path).iter().all(is_plain).then_some(path)
 }
