@@ -4,9 +4,8 @@
 use std::path::Path;
 
 use globset::GlobBuilder;
+use toolpen_fuzz::WORKSPACE;
 use toolpen_policy::{Target, fuzzing::deny_rule, normalize};
-
-const WORKSPACE: &str = "/nowhere/work";
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (entry, path) = input.split_once('\n').unwrap_or((input, ""));
