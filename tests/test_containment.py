@@ -1,10 +1,11 @@
 """What a sandbox keeps from every tool. Each refusal has a control that succeeds."""
 
+import json
 import os
 import socket
 
 import pytest
-from harness import write
+from harness import OPTIONAL, write
 from hosts import landlock_abi
 from routes import READERS, SECRET, WRITERS, leaks, snapshot
 
@@ -105,7 +106,8 @@ def test_the_hosts_loopback_is_out_of_reach(host, mechanism):
     with listen(socket.AF_INET, ("127.0.0.1", 0)) as server:
         assert not reaches(host, server)
         # Below Landlock ABI 6, that mode starts only if it may open abstract sockets too.
-        lesser = '[sandbox]\noptional = ["host-sockets", "signals"]\n' * (landlock_abi() < 6)
+        optional = [*OPTIONAL, "host-sockets"]
+        lesser = f"[sandbox]\noptional = {json.dumps(optional)}\n" * (landlock_abi() < 6)
         assert reaches(host, server, *host.policy(lesser + '[network]\nmode = "host"'))
 
 
