@@ -1,10 +1,14 @@
-"""A whole sandbox, built and torn down around `true`, beside bubblewrap's."""
+"""A whole sandbox, built and torn down around `true`, beside bubblewrap's.
+
+It is made once by a new toolpen, and once as a session of a server that is already running.
+Sessions come one at a time, so twice the peer's time is half of its starts in a second.
+"""
 
 import os
 from collections.abc import Iterator
 
-from measure import Row, as_an_agent
-from scratch import Host, program
+from measure import Row, as_an_agent, median_ms
+from scratch import Host, Session, program
 
 
 def run(host: Host) -> Iterator[Row]:
@@ -32,3 +36,15 @@ def compare(host: Host, user: str) -> Iterator[Row]:
         max_ratio=1.2,
         rounds=100,
     )
+    with host.session() as server:
+        times = median_ms(
+            lambda: visit(server), lambda: host.spawn(*bubblewrap, "--", "true"), rounds=100
+        )
+    work = f"A session opened, used once and closed, {user}"
+    yield Row(work, "`bwrap --unshare-all`", *times, max_ratio=2)
+
+
+def visit(server: Session) -> None:
+    handle = server.call("session_open")["session"]
+    server.call("terminal", session=handle, command="true")
+    server.call("session_close", session=handle)
