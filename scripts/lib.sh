@@ -34,9 +34,10 @@ check_prerequisites() {
             "or set PYTHON to its path."
 }
 
-build_release() {
-    cargo build --release --locked
-    export TOOLPEN_BIN=$TARGET/release/toolpen
+# Usage: build_binary PROFILE
+build_binary() {
+    cargo build --profile "$1" --locked
+    export TOOLPEN_BIN=$TARGET/$1/toolpen
 }
 
 # Usage: make_venv FOLDER REQUIREMENTS. Does nothing if FOLDER is up to date.
