@@ -1,13 +1,9 @@
 //! Writes a change in the form of `git diff --binary`.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::io::{self, Write};
 
 use flate2::{Compression, write::ZlibEncoder};
 use gix_hash::{Kind, ObjectId};
-use similar::{ChangeTag, TextDiff};
 
 use crate::{
     entry::{Delta, Entry},
@@ -18,8 +14,6 @@ use crate::{
 const LINK: u32 = 0o120_000;
 const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
-/// After this, a diff is still right but may be longer than it need be.
-const SEARCH_TIME: Duration = Duration::from_secs(1);
 
 /// A file's mode as git has it, and its bytes.
 type Side = Option<(u32, Vec<u8>)>;
@@ -74,24 +68,7 @@ fn write_file(path: &[u8], old: &Side, new: &Side, out: &mut Vec<u8>) -> io::Res
     }
     let name = |side: &Side, name: String| side.as_ref().map_or("/dev/null".to_owned(), |_| name);
     writeln!(out, "--- {}\n+++ {}", name(old, a), name(new, b))?;
-    // Only a line feed ends a line for git.
-    let [old_lines, new_lines] =
-        [old_text, new_text].map(|it| Vec::from_iter(it.split_inclusive('\n')));
-    let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_slices(&old_lines, &new_lines);
-    for hunk in diff.unified_diff().iter_hunks() {
-        writeln!(out, "{}", hunk.header())?;
-        for change in hunk.iter_changes() {
-            let sign = match change.tag() {
-                ChangeTag::Equal => ' ',
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-            };
-            let line = change.value();
-            let end = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
-            write!(out, "{sign}{line}{end}")?;
-        }
-    }
-    Ok(())
+    out.write_all(toolpen_git::hunks(old_text, new_text).as_bytes())
 }
 
 /// The whole content, deflated, in lines of base 85 that each start with a letter for their length.

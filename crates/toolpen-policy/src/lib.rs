@@ -62,6 +62,8 @@ pub mod shortage;
 pub mod skipped;
 mod source;
 #[doc(hidden)]
+pub mod stamp;
+#[doc(hidden)]
 pub mod text;
 mod toolchains;
 

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::survey::Stamp;
+use toolpen_policy::stamp::Stamp;
 
 /// Sorted, so a folder is directly followed by all that lies below it.
 pub(super) type Folders = BTreeMap<PathBuf, Stamp>;

@@ -2,11 +2,11 @@
 
 use std::{
     ffi::OsStr,
-    fs::Metadata,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::SystemTime,
 };
+
+use toolpen_policy::stamp::Stamp;
 
 use crate::{
     Files,
@@ -41,34 +41,6 @@ const DEPENDENCY_FOLDERS: &[&str] = &[
 /// What marks a cache or a virtual environment, whatever its name.
 const DEPENDENCY_MARKS: &[&str] = &["CACHEDIR.TAG", "conda-meta", "pyvenv.cfg"];
 
-/// Changes when a file is written, or a folder's entries change.
-#[derive(Clone, Copy, Eq, PartialEq)]
-pub(super) struct Stamp {
-    inode: u64,
-    size: u64,
-    /// The ctime, which no program can set back.
-    changed: Duration,
-}
-
-impl Stamp {
-    pub(super) fn of(metadata: &Metadata) -> Self {
-        let changed = Duration::from_secs(metadata.ctime().unsigned_abs())
-            + Duration::from_nanos(metadata.ctime_nsec().unsigned_abs());
-        Self { inode: metadata.ino(), size: metadata.len(), changed }
-    }
-
-    fn at(path: &Path) -> Option<Self> {
-        path.metadata().ok().as_ref().map(Self::of)
-    }
-
-    /// A second change within one tick of the file system's clock would leave the same stamp.
-    fn is_settled(self, now: Duration) -> bool {
-        let counts_whole_seconds = self.changed.subsec_nanos() == 0;
-        let tick = Duration::from_millis(if counts_whole_seconds { 2_020 } else { 20 });
-        now.saturating_sub(self.changed) > tick
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Survey {
     pub(super) holds_dependencies: bool,
@@ -88,9 +60,9 @@ impl Survey {
         files: &impl Files,
     ) -> (Self, Vec<(PathBuf, RuleText)>) {
         // Each stamp is taken before what it vouches for is read.
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let mut survey = Self { folder: Stamp::at(folder), ..Self::default() };
-        let mut watch = |path: &Path| survey.files.push((path.to_owned(), Stamp::at(path)));
+        let now = SystemTime::now();
+        let mut survey = Self { folder: Stamp::behind(folder), ..Self::default() };
+        let mut watch = |path: &Path| survey.files.push((path.to_owned(), Stamp::behind(path)));
         let listing = listing(folder, root, &mut watch);
         survey.holds_dependencies = listing.is_none();
         let Listing { candidates, too_large } = listing.unwrap_or_default();
@@ -121,7 +93,7 @@ impl Survey {
             has_lost |= wins;
         }
         let stamps = survey.files.iter().map(|(_, stamp)| *stamp).chain([survey.folder]);
-        if !stamps.flatten().all(|stamp| stamp.is_settled(now)) {
+        if !stamps.flatten().all(|stamp| stamp.was_settled_at(now)) {
             survey.folder = None;
         }
         (survey, rules)
@@ -129,7 +101,7 @@ impl Survey {
 
     pub(super) fn is_current(&self, folder: Stamp) -> bool {
         self.folder == Some(folder)
-            && self.files.iter().all(|(path, then)| Stamp::at(path) == *then)
+            && self.files.iter().all(|(path, then)| Stamp::behind(path) == *then)
     }
 }
 

@@ -1,11 +1,6 @@
 //! Lines apart from their endings, and which of them two texts share.
 
-use std::time::{Duration, Instant};
-
-use similar::{Algorithm, DiffOp, capture_diff_slices_deadline};
-
-/// After this long a comparison settles for a coarser answer, which is still a true one.
-const PATIENCE: Duration = Duration::from_secs(1);
+use similar::DiffOp;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Line<'a> {
@@ -33,6 +28,5 @@ pub(crate) fn split_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
 /// The runs of kept and changed lines that turn `old` into `new`, whatever their endings.
 pub(crate) fn line_changes<'a>(old: &[Line<'a>], new: &[Line<'a>]) -> Vec<DiffOp> {
     let bodies = |lines: &[Line<'a>]| lines.iter().map(|line| line.body).collect::<Vec<_>>();
-    let deadline = Some(Instant::now() + PATIENCE);
-    capture_diff_slices_deadline(Algorithm::Myers, &bodies(old), &bodies(new), deadline)
+    toolpen_git::compare_lines(&bodies(old), &bodies(new))
 }

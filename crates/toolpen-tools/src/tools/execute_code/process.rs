@@ -12,6 +12,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use toolpen_policy::stamp::Stamp;
 use toolpen_protocol::{CodeMode, Settings};
 use toolpen_sandbox::process::{Program, SpawnError, Tree};
 
@@ -25,8 +26,6 @@ const SOURCES_FD: RawFd = 241;
 /// A spare that is still starting gets this long, which a fresh one would need too.
 const PATIENCE: Duration = Duration::from_millis(500);
 const MAX_SOURCES_BYTES: usize = 1 << 20;
-/// Longer than the tick of the clock that stamps files.
-const TICK: Duration = Duration::from_millis(20);
 
 const SETTINGS: [(&str, &str); 4] = [
     // No `__pycache__` appears in the workspace.
@@ -121,15 +120,14 @@ impl SparePython {
         let mut fields = listed.strip_suffix(b"\0\0")?.split(|byte| *byte == 0);
         // A version manager's shim chooses anew each time.
         (fields.next()? == program.as_os_str().as_bytes()).then_some(())?;
-        let born = (self.born - TICK).duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos();
         while let Some(path) = fields.next() {
-            let now = fs::metadata(OsStr::from_bytes(path)).ok().map(|found| {
+            let now = fs::metadata(OsStr::from_bytes(path)).ok();
+            let stamp = now.as_ref().map_or("-".to_owned(), |found| {
                 let changed = i128::from(found.ctime()) * 1_000_000_000;
-                (found.ino(), changed + i128::from(found.ctime_nsec()))
+                format!("{} {}", found.ino(), changed + i128::from(found.ctime_nsec()))
             });
-            let stamp = now.map_or("-".to_owned(), |(inode, changed)| format!("{inode} {changed}"));
             // It may have changed between being read and being listed.
-            let is_settled = now.is_none_or(|(_, changed)| changed < born.cast_signed());
+            let is_settled = now.is_none_or(|found| Stamp::of(&found).was_settled_at(self.born));
             (is_settled && fields.next()? == stamp.as_bytes()).then_some(())?;
         }
         Some(())

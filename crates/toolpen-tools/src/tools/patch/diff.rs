@@ -1,13 +1,6 @@
 //! Shows an edit as a unified diff.
 
-use std::time::Duration;
-
-use similar::TextDiff;
-
 use super::replacement::Splice;
-
-/// After this long the comparison settles for larger hunks.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) fn unified(path: &str, old: &str, splices: &[Splice]) -> String {
     let (mut new, mut done) = (String::with_capacity(old.len()), 0);
@@ -20,8 +13,8 @@ pub(super) fn unified(path: &str, old: &str, splices: &[Splice]) -> String {
 }
 
 pub(super) fn between(old_name: &str, new_name: &str, old: &str, new: &str) -> String {
-    let changes = TextDiff::configure().timeout(PATIENCE).diff_lines(old, new);
-    changes.unified_diff().header(old_name, new_name).to_string()
+    let hunks = toolpen_git::hunks(old, new);
+    if hunks.is_empty() { hunks } else { format!("--- {old_name}\n+++ {new_name}\n{hunks}") }
 }
 
 pub(super) fn capped(mut diff: String, max_chars: usize) -> String {
