@@ -2,11 +2,17 @@
 
 use std::{
     num::NonZeroUsize,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
     thread,
 };
 
 const MAX_THREADS: usize = 8;
+/// Counted once, since that reads several files.
+static THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_THREADS));
 
 /// Maps `items` in any order. They are taken `batch` at a time, and a short list starts no thread.
 /// Each thread has a state of its own from `start`.
@@ -27,11 +33,10 @@ pub(crate) fn map<T: Sync, S, R: Send>(
     if items.len() < 4 * batch {
         return work();
     }
-    let threads = thread::available_parallelism().map_or(1, NonZeroUsize::get).min(MAX_THREADS);
     thread::scope(|scope| {
         // If no thread can be had, this one does it all.
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let helpers: Vec<_> = (1..*THREADS).filter_map(spawn).collect();
         let mut results = work();
         for helper in helpers {
             results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

@@ -6,6 +6,7 @@
 use std::{
     collections::BTreeSet,
     fs, io,
+    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
@@ -16,7 +17,7 @@ use toolpen_policy::{Author, Policy, Rule, RuleKind, Target};
 use crate::{
     Mechanism, SetupError, Step,
     keeper::only_root_reads,
-    root::{Layout, Node},
+    root::{Layout, Node, mount},
 };
 
 type Rights = BitFlags<AccessFs>;
@@ -57,7 +58,7 @@ pub(super) fn rules(
     scratch: &Path,
     abi: ABI,
     mechanism: Mechanism,
-) -> Vec<(PathBuf, Rights)> {
+) -> io::Result<Vec<(PathBuf, Rights)>> {
     let (read, all) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
     // Landlock itself keeps commands from the memory, variables and descriptors of other processes.
     let mut rules = vec![(scratch.to_owned(), all), ("/proc".into(), read)];
@@ -66,7 +67,8 @@ pub(super) fn rules(
     let covered = layout.nodes().filter(|(_, node)| is_covered(node));
     let mut covered: BTreeSet<_> = covered.map(|(path, _)| path.to_owned()).collect();
     let mut hidden = covered.clone();
-    hidden.extend(denied_by_place(policy).chain(only_root_reads(policy)));
+    let top = mount::locate(Path::new("/"))?;
+    hidden.extend(denied_by_place(policy).chain(only_root_reads(policy, top.as_fd())));
 
     if mechanism == Mechanism::Broker {
         // It lets commands at only the session's own entries in these, and judges each write.
@@ -89,7 +91,7 @@ pub(super) fn rules(
             _ => around(source, read, &hidden, &mut rules),
         }
     }
-    rules
+    Ok(rules)
 }
 
 fn around(

@@ -48,7 +48,7 @@ pub(super) fn restrict(spec: Spec, layout: &Layout, scratch: &Path) -> Result<()
     }
     let rules = match mechanism {
         Mechanism::Mounts => rules_in_the_new_root(layout, abi),
-        _ => in_place::rules(spec.policy, layout, scratch, abi, mechanism),
+        _ => in_place::rules(spec.policy, layout, scratch, abi, mechanism)?,
     };
     for (path, rights) in rules {
         // What has gone since it was planned, or has become a link, gets no rights.

@@ -2,14 +2,14 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    fs::{self, File, Metadata},
+    fs::{File, Metadata},
     io,
     mem::MaybeUninit,
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::{fd::BorrowedFd, unix::ffi::OsStrExt},
     path::Path,
 };
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, openat2};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags, openat2, statat};
 use toolpen_policy::shortage;
 
 pub(super) struct Listing {
@@ -27,12 +27,17 @@ pub(super) fn is_gone(error: &io::Error) -> bool {
 
 /// The names and kinds in a folder, reached through no link.
 pub(super) fn list(folder: &Path) -> io::Result<Listing> {
-    read(folder).map_err(shortage::note)
+    list_in(CWD, folder)
 }
 
-fn read(folder: &Path) -> io::Result<Listing> {
+/// The same, for a path that is relative to `top`.
+pub(super) fn list_in(top: BorrowedFd, folder: &Path) -> io::Result<Listing> {
+    read(top, folder).map_err(shortage::note)
+}
+
+fn read(top: BorrowedFd, folder: &Path) -> io::Result<Listing> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let handle = File::from(openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?);
+    let handle = File::from(openat2(top, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?);
     let metadata = handle.metadata()?;
     let mut buffer = [const { MaybeUninit::uninit() }; 16 << 10];
     let mut listing = RawDir::new(&handle, &mut buffer);
@@ -42,8 +47,8 @@ fn read(folder: &Path) -> io::Result<Listing> {
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         let kind = match entry.file_type() {
             _ if name == "." || name == ".." => continue,
-            FileType::Unknown => match fs::symlink_metadata(folder.join(name)) {
-                Ok(metadata) => FileType::from_raw_mode(metadata.mode()),
+            FileType::Unknown => match mode_in(&handle, name) {
+                Ok(mode) => FileType::from_raw_mode(mode),
                 Err(error) if is_gone(&error) => continue,
                 Err(error) => return Err(error),
             },
@@ -52,4 +57,9 @@ fn read(folder: &Path) -> io::Result<Listing> {
         entries.push((name.to_owned(), kind));
     }
     Ok(Listing { folder: handle, metadata, entries })
+}
+
+/// The kind and the permissions of an entry, which may be a link.
+pub(super) fn mode_in(folder: &File, name: &OsStr) -> io::Result<u32> {
+    Ok(statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode)
 }

@@ -94,6 +94,13 @@ pub(crate) struct KeeperConfig<'p> {
     pub gate: Option<OwnedFd>,
 }
 
+impl KeeperConfig<'_> {
+    fn root_only(&self) -> Vec<PathBuf> {
+        let in_root = |(root, _): &(Root, _)| only_root_reads(self.policy, root.top.as_fd());
+        self.mounts.as_ref().map(in_root).unwrap_or_default()
+    }
+}
+
 /// The worker's socket to its keeper.
 pub struct Keeper {
     socket: Arc<Mutex<UnixStream>>,
@@ -180,11 +187,14 @@ pub(crate) fn keep(
     mut config: Option<KeeperConfig>,
     has_pid_namespace: bool,
 ) -> ! {
+    // Looked for while the worker still sets itself up.
+    let root_only =
+        fail_on_shortage(|| Ok(config.iter().flat_map(KeeperConfig::root_only).collect()));
     let scratch = frame::read::<PathBuf>(&socket).ok();
     let temporary = config.as_ref().and_then(|config| config.temporary.clone());
     let caches = config.as_mut().and_then(|config| config.caches.take());
     let mut served = match &scratch {
-        Some(scratch) => serve(&socket, lifeline, config.as_mut(), scratch),
+        Some(scratch) => serve(&socket, lifeline, config.as_mut(), scratch, root_only),
         None => Ok(None),
     };
     if served.is_ok() {
@@ -231,6 +241,7 @@ fn serve<'c>(
     lifeline: BorrowedFd,
     mut config: Option<&'c mut KeeperConfig>,
     scratch: &Path,
+    root_only: io::Result<Vec<PathBuf>>,
 ) -> Result<Option<Enforcer<'c>>, SetupError> {
     let (mut root, mut files) = config.as_mut().and_then(|config| config.mounts.take()).unzip();
     let mut gate = config.as_mut().and_then(|config| config.gate.take());
@@ -239,10 +250,9 @@ fn serve<'c>(
     let classifier =
         config.as_ref().map(|config| Classifier { policy: config.policy, layout: &config.layout });
     let mut masks = classifier.zip(files).map(|(classifier, files)| Masks::new(classifier, files));
-    if let Some((masks, classifier)) = masks.as_mut().zip(classifier) {
+    if let Some(masks) = &mut masks {
         let hide = |path: &PathBuf| masks.make_unreadable(path);
-        fail_on_shortage(|| only_root_reads(classifier.policy).iter().try_for_each(hide))
-            .during(Step::Masks)?;
+        fail_on_shortage(|| root_only?.iter().try_for_each(hide)).during(Step::Masks)?;
     }
     // File tools ask the policy themselves, so they need not wait for the scan.
     if frame::write(socket, &()).is_err() {

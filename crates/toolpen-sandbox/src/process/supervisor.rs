@@ -11,7 +11,8 @@ use std::{
         fd::{AsRawFd, BorrowedFd, RawFd},
         unix::ffi::OsStrExt,
     },
-    ptr,
+    ptr, thread,
+    time::Duration,
 };
 
 use nix::{
@@ -26,6 +27,9 @@ use nix::{
 
 use super::{Program, report::Report};
 use crate::broker::Handover;
+
+/// Taking down a fork of the worker takes long enough to hold up the call's result on that core.
+const TIME_FOR_THE_RESULT: Duration = Duration::from_millis(1);
 
 /// Forks a supervisor for `program`, which will write its [`Report`]s to `reports`.
 pub(super) fn start(
@@ -124,7 +128,7 @@ fn supervise(plan: &mut Plan, reports: BorrowedFd, broker: Option<&Handover>) {
     let above_wanted = plan.descriptors.last().map_or(0, |(wanted, _)| wanted + 1);
     let moved = become_reaper().and_then(|()| copy_above(reports.as_raw_fd(), above_wanted));
     let reports = match moved {
-        // SAFETY: the copy was just made, and every `close_between` below leaves it out.
+        // SAFETY: the copy was just made, and is not used after the `close_between` that takes it.
         Ok(copy) => unsafe { BorrowedFd::borrow_raw(copy) },
         Err(errno) => return Report::SetupFailed(errno as i32).send(reports),
     };
@@ -138,6 +142,9 @@ fn supervise(plan: &mut Plan, reports: BorrowedFd, broker: Option<&Handover>) {
         Ok(program) => {
             Report::Started(program).send(reports);
             reap(program, reports);
+            // The hang-up tells that the tree is gone.
+            close_between(reports.as_raw_fd(), reports.as_raw_fd() + 1);
+            thread::sleep(TIME_FOR_THE_RESULT);
         }
         Err(failure) => failure.send(reports),
     }

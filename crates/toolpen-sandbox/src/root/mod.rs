@@ -39,7 +39,7 @@ use crate::{
 
 /// A root that is built. The keeper keeps it, in order to add to it.
 pub(crate) struct Root {
-    top: OwnedFd,
+    pub top: OwnedFd,
     /// The only writable handle on `/dev`, where the keeper stores its stand-ins.
     pub dev: OwnedFd,
     /// For Landlock's rules.

@@ -5,6 +5,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -22,6 +23,8 @@ const MARGIN: Duration = Duration::from_secs(3);
 const HURRIED_GAP: Duration = Duration::from_millis(10);
 /// So many of those in a row come from a program, and not from a model's few parallel calls.
 const HURRIED_CALLS: u32 = 8;
+/// The kernel often wakes a reply's reader on the writer's core, where a fork would hold it up.
+const TIME_FOR_THE_REPLY: Duration = Duration::from_micros(500);
 /// With one of these, a program's start runs the agent's own code, or reads the clock.
 const UNFORESEEABLE: [&str; 5] = ["BASH_ENV", "LD_AUDIT", "LD_PRELOAD", "SECONDS", "TMOUT"];
 
@@ -78,6 +81,10 @@ impl Pace {
         *streak >= HURRIED_CALLS
     }
 
+    fn is_at_leisure(&self) -> bool {
+        self.0.lock().1 < HURRIED_CALLS
+    }
+
     pub(crate) fn note_end(&self) {
         self.0.lock().0 = Some(Instant::now());
     }
@@ -124,6 +131,9 @@ impl<T> Spare<T> {
             .as_ref()
             .is_some_and(|(its, born, _)| *its == conditions && born.elapsed() < MARGIN)
         {
+            if self.pace.is_at_leisure() {
+                thread::sleep(TIME_FOR_THE_REPLY);
+            }
             *slot = start(&conditions).map(|spare| (conditions, born, spare));
         }
     }
