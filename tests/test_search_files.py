@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from functools import partial
 
 import pytest
 from harness import write
@@ -158,6 +159,17 @@ def test_nested_ignore_rules(host, pen):
     for arguments, found in [({"path": "sub"}, "sub"), ({"file_glob": "!inner"}, "./sub")]:
         result = pen.call("search_files", pattern="needle", **arguments)
         assert paths(result) == [f"{found}/keep.gen"]
+
+
+def test_a_linked_worktree_has_its_repositorys_excludes(host):
+    host.write("kept.txt", "needle\n")
+    host.commit_all()
+    host.git("worktree", "add", "linked")
+    host.write("linked/local.txt", "needle\n")
+    search = partial(host.session().call, "search_files", pattern="needle", path="linked")
+    assert paths(search()) == ["linked/kept.txt", "linked/local.txt"]
+    host.write(".git/info/exclude", "/local.txt\n")
+    assert paths(search()) == ["linked/kept.txt"]
 
 
 def test_an_ignore_file_is_opened_like_any_other(host, pen):

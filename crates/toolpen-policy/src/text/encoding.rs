@@ -3,9 +3,12 @@
 use std::str::Utf8Chunk;
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use memchr::memchr;
 
 /// How much of its start tells text from binary data.
 pub const HEAD_BYTES: usize = 8192;
+/// A search judges every file, so it counts the controls in a head only if its start has many.
+const GLANCE_BYTES: usize = 128;
 
 /// How text is stored. Latin-1 stands for Windows-1252, which gives every byte a character.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,17 +27,20 @@ impl Encoding {
     /// The encoding of `bytes` and the length of their BOM, unless they are binary.
     pub fn detect(bytes: &[u8]) -> Option<(Self, usize)> {
         let head = &bytes[..bytes.len().min(HEAD_BYTES)];
-        let controls = count_controls(head);
         match head {
             [0xEF, 0xBB, 0xBF, ..] => Some((Self::Utf8, 3)),
             [0xFF, 0xFE, 0, 0, ..] => None,
             [0xFF, 0xFE, ..] => Some((Self::Utf16Le, 2)),
             [0xFE, 0xFF, ..] => Some((Self::Utf16Be, 2)),
-            _ if controls > 0 && head.contains(&0) => [Self::Utf16Le, Self::Utf16Be]
+            _ if memchr(0, head).is_some() => [Self::Utf16Le, Self::Utf16Be]
                 .into_iter()
                 .find(|order| order.reads_as_text(head))
                 .map(|order| (order, 0)),
-            _ if controls * 10 > head.len() * 3 => None,
+            _ if is_rich_in_controls(&head[..head.len().min(GLANCE_BYTES)])
+                && is_rich_in_controls(head) =>
+            {
+                None
+            }
             _ if is_mostly_latin1(bytes) => Some((Self::Latin1, 0)),
             _ => Some((Self::Utf8, 0)),
         }
@@ -92,13 +98,8 @@ fn is_control(unit: u16) -> bool {
     unit < 0x20 && !matches!(unit, 0x08..=0x0D | 0x1B)
 }
 
-/// A search does this for every file. Sums that fit a byte let the compiler use vectors.
-fn count_controls(bytes: &[u8]) -> usize {
-    let is_control =
-        |&byte: &u8| u8::from((byte < 0x20) & (byte.wrapping_sub(0x08) > 5) & (byte != 0x1B));
-    let count = |few: &[u8]| usize::from(few.iter().map(is_control).fold(0, u8::wrapping_add));
-    let (chunks, rest) = bytes.as_chunks::<224>();
-    chunks.iter().map(|chunk| count(chunk)).sum::<usize>() + count(rest)
+fn is_rich_in_controls(bytes: &[u8]) -> bool {
+    bytes.iter().filter(|&&byte| is_control(byte.into())).count() * 10 > bytes.len() * 3
 }
 
 fn is_mostly_latin1(bytes: &[u8]) -> bool {

@@ -13,6 +13,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use toolpen_git::TrackedPaths;
 use toolpen_policy::{
     Policy,
+    git::{common_directory, git_directory},
     text::{decode_line, without_bom},
 };
 
@@ -59,7 +60,8 @@ impl Ignores {
         inner.is_in_ignored_folder =
             self.git_hides(folder, true) && verdict(&self.own, folder, true).is_none();
         if folder.join(".git").symlink_metadata().is_ok() {
-            let files = [policy.home().join(".config/git/ignore"), ".git/info/exclude".into()];
+            let exclude = common_directory(&git_directory(folder)).join("info/exclude");
+            let files = [policy.home().join(".config/git/ignore"), exclude];
             inner.git = files.iter().filter_map(|file| load(file)).collect();
             inner.repository =
                 Some(Arc::new(Repository { top: folder.into(), tracked: OnceLock::new() }));

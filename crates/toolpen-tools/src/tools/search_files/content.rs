@@ -76,12 +76,22 @@ pub(super) struct Page {
     seen: usize,
     context: usize,
     room: usize,
+    /// Kept from file to file, with all that its regex has worked out.
+    scanner: Option<Scanner>,
 }
 
 impl Page {
     pub(super) fn new(offset: usize, limit: usize, context: usize, max_chars: usize) -> Self {
         let end = offset.saturating_add(limit);
-        Self { rows: Vec::new(), first: offset, end, seen: 0, context, room: max_chars.max(1) }
+        Self {
+            rows: Vec::new(),
+            first: offset,
+            end,
+            seen: 0,
+            context,
+            room: max_chars.max(1),
+            scanner: None,
+        }
     }
 
     /// Takes what belongs on the page from the next file, which is read only if anything does.
@@ -97,13 +107,16 @@ impl Page {
         }
         let after = self.seen + file.value;
         if after > self.first {
-            let mut scanner = Scanner::new(pattern, |it| {
-                it.before_context(self.context).after_context(self.context)
+            let mut scanner = self.scanner.take().unwrap_or_else(|| {
+                Scanner::new(pattern, |it| {
+                    it.before_context(self.context).after_context(self.context)
+                })
             });
             let sink =
                 Rows { page: self, pattern, path: spell(), ahead: VecDeque::new(), last: None };
             // A file that has gone since it was counted has no lines to show.
             let _ = scanner.search(&file.path, sink, stop);
+            self.scanner = Some(scanner);
         }
         if !self.is_full() {
             self.seen = after;

@@ -15,6 +15,8 @@ use crate::files::{AccessError, HEAD_BYTES, Latin1, Treatment, WalkedFiles, text
 
 /// A smaller file is read whole, and searched where it lands.
 const SMALL_FILE_BYTES: usize = 256 << 10;
+/// One read takes all of most source files, and little of a binary one.
+const FIRST_READ_BYTES: usize = 3 * HEAD_BYTES;
 
 pub(super) struct Scanner {
     regex: RegexMatcher,
@@ -35,7 +37,7 @@ impl Scanner {
             regex: pattern.regex.clone(),
             searcher: adjust(builder.heap_limit(Some(MAX_LINE_BYTES))).build(),
             files: WalkedFiles::default(),
-            buffer: vec![0; HEAD_BYTES],
+            buffer: vec![0; FIRST_READ_BYTES],
             small_file_bytes: SMALL_FILE_BYTES.min(pattern.max_line_bytes),
         }
     }
@@ -48,14 +50,14 @@ impl Scanner {
     ) -> Result<(), AccessError> {
         let Self { regex, searcher, files, buffer, small_file_bytes } = self;
         let (file, size) = files.open(real_path)?;
-        let mut length = file.read_at(&mut buffer[..HEAD_BYTES], 0)?;
-        let treatment = treatment(&buffer[..length]);
+        let mut length = file.read_at(&mut buffer[..FIRST_READ_BYTES], 0)?;
+        let treatment = treatment(&buffer[..length.min(HEAD_BYTES)]);
         if treatment == Treatment::Refuse {
             return Ok(());
         }
         let size = usize::try_from(size).unwrap_or(usize::MAX);
         if treatment == Treatment::PassOn && size < *small_file_bytes {
-            if length == HEAD_BYTES && length <= size {
+            if length == FIRST_READ_BYTES && length <= size {
                 // Asking for one byte more shows that the size is the whole.
                 buffer.resize(buffer.len().max(size + 1), 0);
                 length += file.read_at(&mut buffer[length..=size], length as u64)?;
