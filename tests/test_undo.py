@@ -338,3 +338,39 @@ def test_a_mistyped_path_is_an_error_and_undoes_nothing(host):
     run = host.toolpen("undo", "a", "typo")
     assert run.returncode == 2 and '"typo"' in run.stderr and (host.workspace / "a").exists()
     assert [host.toolpen("undo", "a").returncode for _ in range(2)] == [0, 0]
+
+
+def test_a_named_session_is_redone_from_anywhere(host):
+    first, second = host.write("first", "1"), host.write("second", "2")
+    undos = [command_in(host.sh(f"rm {file.name}").stderr) for file in (first, second)]
+    elsewhere = host.root / "elsewhere"
+    elsewhere.mkdir()
+    said = [host.toolpen(*undo, cwd=elsewhere).stdout for undo in undos]
+    assert first.exists() and second.exists()
+    assert host.toolpen(*command_in(said[0]), cwd=elsewhere).returncode == 0
+    assert (first.exists(), second.exists()) == (False, True)
+    assert "no session" in host.toolpen("redo", "--session", "../other").stderr
+
+
+@pytest.mark.parametrize("layout", ["worktree", "nested", "subfolder", "sha256", "split", "later"])
+def test_a_tracked_folder_with_a_dependency_name_is_covered_in_any_repository(host, layout):
+    top = host.workspace / "inner" if layout == "nested" else host.workspace
+    names = ["web/node_modules/kept.js", "web/__pycache__/made.pyc"]
+    for name in names:
+        write(top / name, name)
+    if layout == "later":
+        host.sh("true")
+    host.git("init", f"--object-format={'sha256' if layout == 'sha256' else 'sha1'}", str(top))
+    host.git("add", names[0], cwd=top)
+    host.git("commit", "-m", "work", cwd=top)
+    if layout == "split":
+        host.git("update-index", "--split-index")
+    elif layout == "worktree":
+        top = host.root / "linked"
+        host.git("worktree", "add", str(top))
+        write(top / names[1])
+    workspace = {"worktree": top, "subfolder": top / "web"}.get(layout, host.workspace)
+    flags = ["--workspace", str(workspace), "--cwd", str(top / "web")]
+    assert host.toolpen(*flags, "run", "rm", "-r", "node_modules", "__pycache__").returncode == 0
+    host.toolpen(*flags, "undo")
+    assert [(top / name).exists() for name in names] == [True, False]

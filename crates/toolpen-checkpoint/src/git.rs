@@ -28,7 +28,7 @@ use crate::{
 pub(crate) const POOL: &str = "git";
 pub(crate) const PACKS: &str = "git/pack";
 const SHA1_BYTES: u64 = 20;
-const MAX_INDEX_BYTES: usize = 256 << 20;
+pub(crate) const MAX_INDEX_BYTES: usize = 256 << 20;
 
 /// The `.git` folder that `path` is, or lies in.
 pub(crate) fn repository_of(path: &[u8]) -> Option<&[u8]> {
@@ -231,7 +231,7 @@ impl Index {
         let config = read(b".git/config")?.0.to_ascii_lowercase();
         let has_filters = (config.split(|byte| *byte == b'[').skip(1))
             .any(|it| it.starts_with(b"filter") && !it.starts_with(b"filter \"lfs\""));
-        Some(Self { state: parse_index(&bytes)?, written: stat.modified, has_filters })
+        Some(Self { state: parse_index(&bytes, Kind::Sha1)?, written: stat.modified, has_filters })
     }
 
     /// The blob that git took the file for, if the file has not been touched since.
@@ -246,20 +246,15 @@ impl Index {
             && stat.changed < self.written;
         (is_untouched && !self.has_filters).then_some(entry.id)
     }
-
-    pub(crate) fn tracks_inside(&self, folder: &[u8]) -> bool {
-        self.state.prefixed_entries([folder, b"/"].concat().as_slice().into()).is_some()
-    }
 }
 
-fn parse_index(bytes: &[u8]) -> Option<State> {
+pub(crate) fn parse_index(bytes: &[u8], kind: Kind) -> Option<State> {
     let options = gix_index::decode::Options {
         thread_limit: Some(1),
         alloc_limit_bytes: Some(MAX_INDEX_BYTES),
         ..Default::default()
     };
-    let parse =
-        || State::from_bytes(bytes, SystemTime::UNIX_EPOCH.into(), Kind::Sha1, options).ok();
+    let parse = || State::from_bytes(bytes, SystemTime::UNIX_EPOCH.into(), kind, options).ok();
     Some(catch_unwind(parse).ok()??.0)
 }
 
@@ -271,7 +266,7 @@ pub(crate) fn is_refresh(
     other: Option<&Entry>,
 ) -> bool {
     let parse = |entry: Option<&Entry>| match entry? {
-        Entry::File { content, .. } => parse_index(&store.read(path, *content).ok()?),
+        Entry::File { content, .. } => parse_index(&store.read(path, *content).ok()?, Kind::Sha1),
         _ => None,
     };
     fn staged(index: &State) -> impl Iterator<Item = impl PartialEq> {

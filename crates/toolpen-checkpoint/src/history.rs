@@ -211,11 +211,15 @@ impl History {
         Ok(restoration.report())
     }
 
-    /// Takes the workspace's last undo back, if there is one, and says whose it was. What `force`
+    /// Takes back the last undo in `session`, or else in any, and says whose it was. What `force`
     /// overwrites is saved, and comes back with the next redo.
-    pub fn redo(&mut self, force: bool) -> io::Result<Option<(String, Restored)>> {
+    pub fn redo(
+        &mut self,
+        session: Option<String>,
+        force: bool,
+    ) -> io::Result<Option<(String, Restored)>> {
         let mut logs = Vec::new();
-        for id in self.sessions()? {
+        for id in session.map_or_else(|| self.sessions(), |id| Ok(vec![id]))? {
             logs.push((UndoLog::read(&self.workspace.store, &id)?, id));
         }
         let time = |log: &UndoLog| log.stack.last().map(|undo| undo.time);

@@ -26,6 +26,7 @@ mod plan;
 mod prune;
 mod root;
 mod store;
+mod tracked;
 mod tracker;
 mod undo_log;
 mod walk;

@@ -1,6 +1,6 @@
 //! Lists what is on disk below some paths, without reading any file.
 
-use std::{collections::HashSet, io, mem::MaybeUninit, os::fd::OwnedFd, sync::OnceLock};
+use std::{collections::HashSet, io, mem::MaybeUninit, os::fd::OwnedFd};
 
 use rustix::{
     fs::{FileType, RawDir, readlinkat},
@@ -9,10 +9,10 @@ use rustix::{
 
 use crate::{
     coverage::{self, Coverage, MAX_ENTRIES, MAX_FOLDER_PATH},
-    entry::{Entry, NO_STAMP, Node, Reason, RelPath, Tree, beneath, join, split},
-    git::{self, Index},
-    parallel,
+    entry::{Entry, NO_STAMP, Node, Reason, RelPath, Tree, as_path, beneath, join, split},
+    git, parallel,
     root::{Root, Stat, is_gone},
+    tracked::Tracked,
     watch::Watcher,
 };
 
@@ -24,8 +24,8 @@ pub(crate) struct Walk<'a> {
     /// The identities of the denied files and folders that earlier walks have seen.
     pub secrets: &'a HashSet<u64>,
     pub watcher: Option<&'a Watcher>,
-    /// `None` while a call runs, since the index may then be the agent's own work.
-    pub index: Option<&'a OnceLock<Option<Index>>>,
+    /// `None` while a call runs, since git's index may then be the agent's own work.
+    pub tracked: Option<Tracked>,
     /// What another policy has left out stays out.
     pub keeps_secrets: bool,
 }
@@ -147,8 +147,9 @@ impl Walk<'_> {
 
     /// A mark that is put in a covered folder changes nothing, and what git tracks is source.
     fn may_skip(&self, folder: &[u8]) -> bool {
-        let index = || self.index?.get_or_init(|| Index::read(self.root)).as_ref();
-        !self.was_covered(folder) && !index().is_some_and(|index| index.tracks_inside(folder))
+        let is_source =
+            |it: &Tracked| it.has_file_in(&self.coverage.workspace().join(as_path(folder)));
+        !self.was_covered(folder) && !self.tracked.as_ref().is_some_and(is_source)
     }
 
     fn visit(
@@ -186,8 +187,8 @@ impl Walk<'_> {
                 found.skip(path, Reason::TooDeep, identity);
             }
             FileType::Directory
-                if was(Reason::Generated)
-                    || (coverage::is_named_as_generated(parent, &path) && self.may_skip(&path)) =>
+                if (was(Reason::Generated) || coverage::is_named_as_generated(parent, &path))
+                    && self.may_skip(&path) =>
             {
                 found.skip(path, Reason::Generated, identity);
             }
@@ -210,7 +211,7 @@ impl Walk<'_> {
                 }
                 let stamp = if is_pooled { pooled_stamp(&stat) } else { stat.stamp() };
                 // Between calls, what found no room is tried again.
-                let is_owed = |it: &Node| self.index.is_some() && it.entry.skipped().is_some();
+                let is_owed = |it: &Node| self.tracked.is_some() && it.entry.skipped().is_some();
                 match known.filter(|it| it.stamp == stamp && !is_owed(it)) {
                     Some(node) => found.nodes.push((path, node.clone())),
                     None => found.unread.push((path, stat)),

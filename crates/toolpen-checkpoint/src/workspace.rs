@@ -16,6 +16,7 @@ use crate::{
     git,
     root::{Root, now},
     store::Store,
+    tracked::Tracked,
     walk::{Found, Walk},
     watch::Watcher,
 };
@@ -115,7 +116,7 @@ impl Workspace {
             known: &self.tree,
             secrets: &self.secrets,
             watcher: self.watcher.as_ref(),
-            index,
+            tracked: (occasion == Occasion::BetweenCalls).then(Tracked::default),
             keeps_secrets: occasion == Occasion::Undo,
         };
         let Found { mut nodes, unread, secrets, linked, .. } = walk.run(&tops)?;

@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use toolpen_runtime::{Backend, Entry, Options};
 
 use crate::{
-    commands::{AllowArgs, AuditCommand, ChangesArgs, Client, PolicyCommand, UndoArgs},
+    commands::{AllowArgs, AuditCommand, ChangesArgs, Client, PolicyCommand, RedoArgs, UndoArgs},
     mcp::McpArgs,
 };
 
@@ -106,11 +106,7 @@ pub(crate) enum Command {
     Undo(UndoArgs),
     /// Take the last undo back
     #[command(after_help = "Example: toolpen redo")]
-    Redo {
-        /// Also overwrite what has changed since. It is saved first, and the next redo brings it back
-        #[arg(long)]
-        force: bool,
-    },
+    Redo(RedoArgs),
     /// List the profile's running sessions
     #[command(after_help = "Example: toolpen sessions")]
     Sessions,

@@ -50,7 +50,7 @@ fn dispatch(Cli { flags, command }: Cli) -> Result<ExitCode, Fatal> {
         Command::Init { client } => commands::init(&options, client, flags.json).map(succeeded),
         Command::Changes(args) => commands::changes(&options, args, flags.json),
         Command::Undo(args) => commands::undo(&options, args, flags.json),
-        Command::Redo { force } => commands::redo(&options, force, flags.json),
+        Command::Redo(args) => commands::redo(&options, args, flags.json),
         Command::Sessions => commands::sessions(&options, flags.json),
         Command::Allow(args) => commands::allow(&options, args, flags.json),
         Command::Doctor => block_on(commands::doctor(flags.json)),

@@ -26,7 +26,7 @@ pub(crate) use self::{
     init::{Client, init},
     policy::{PolicyCommand, policy},
     settings::{profile, status},
-    undo::{ChangesArgs, UndoArgs, changes, redo, undo},
+    undo::{ChangesArgs, RedoArgs, UndoArgs, changes, redo, undo},
 };
 use crate::{Fatal, limits::MAX_REQUEST_BYTES};
 

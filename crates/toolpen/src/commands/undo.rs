@@ -56,8 +56,19 @@ pub(crate) struct UndoArgs {
     paths: Vec<PathBuf>,
 }
 
+#[derive(Args)]
+pub(crate) struct RedoArgs {
+    /// The session [default: the one that was last undone in this workspace]
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Also overwrite what has changed since. It is saved first, and the next redo brings it back
+    #[arg(long)]
+    force: bool,
+}
+
 pub(crate) fn changes(options: &Options, args: ChangesArgs, json: bool) -> Result<ExitCode, Fatal> {
     let (config, mut history) = open(options, args.session.as_deref())?;
+    let redo = redo_command(args.session.as_deref());
     let (Some(session), Some(history)) = (choose(&mut history, args.session)?, &history) else {
         match (json, args.diff) {
             (true, _) => say_json(&json!({ "session": null, "changes": [], "not_covered": [] })),
@@ -96,7 +107,7 @@ pub(crate) fn changes(options: &Options, args: ChangesArgs, json: bool) -> Resul
         list(changes.iter().filter(|it| it.call == Some(call)).map(change_line));
     }
     match (changes.is_empty(), session.has_undone()) {
-        (true, true) => say("Its changes have been undone. `toolpen redo` brings them back."),
+        (true, true) => say(&format!("Its changes have been undone. `{redo}` brings them back.")),
         (true, false) => say("There is no change here that can be undone."),
         _ => {}
     }
@@ -112,6 +123,7 @@ pub(crate) fn changes(options: &Options, args: ChangesArgs, json: bool) -> Resul
 
 pub(crate) fn undo(options: &Options, args: UndoArgs, json: bool) -> Result<ExitCode, Fatal> {
     let (config, mut history) = open(options, args.session.as_deref())?;
+    let redo = redo_command(args.session.as_deref());
     let paths = args.paths.iter().map(|path| inside(config.policy().workspace(), path));
     let selection =
         Selection { from_call: args.to, to_call: None, paths: paths.collect::<Result<_, _>>()? };
@@ -136,7 +148,7 @@ pub(crate) fn undo(options: &Options, args: UndoArgs, json: bool) -> Result<Exit
     let id = &session.id;
     let heading = match (done.restored.is_empty(), args.dry_run) {
         (false, true) => format!("An undo of session {id} would change these:"),
-        (false, false) => format!("Undid changes of session {id}. `toolpen redo` takes this back."),
+        (false, false) => format!("Undid changes of session {id}. `{redo}` takes this back."),
         (true, _) => {
             let earlier = history.sessions()?.into_iter().rfind(|other| other < id);
             let hint = earlier.map(|id| format!(" For the session before, add --session {id}."));
@@ -148,10 +160,12 @@ pub(crate) fn undo(options: &Options, args: UndoArgs, json: bool) -> Result<Exit
     Ok(report(Some(id), &done, &heading, json))
 }
 
-pub(crate) fn redo(options: &Options, force: bool, json: bool) -> Result<ExitCode, Fatal> {
-    let (_, mut history) = open(options, None)?;
+pub(crate) fn redo(options: &Options, args: RedoArgs, json: bool) -> Result<ExitCode, Fatal> {
+    let (_, mut history) = open(options, args.session.as_deref())?;
     let _lock = history.as_ref().map(History::lock).transpose()?;
-    Ok(match history.as_mut().map(|history| history.redo(force)).transpose()?.flatten() {
+    let named = args.session.map(|id| choose(&mut history, Some(id))).transpose()?.flatten();
+    let redo = |history: &mut History| history.redo(named.map(|it| it.id), args.force);
+    Ok(match history.as_mut().map(redo).transpose()?.flatten() {
         Some((id, done)) => {
             let verb =
                 if done.restored.is_empty() { "Nothing was redone in" } else { "Redid changes of" };
@@ -159,6 +173,11 @@ pub(crate) fn redo(options: &Options, force: bool, json: bool) -> Result<ExitCod
         }
         None => report(None, &Restored::default(), "There is no undo to take back.", json),
     })
+}
+
+/// A session that was named may be another workspace's, and its undo may not be the latest.
+fn redo_command(named: Option<&str>) -> String {
+    named.map_or("toolpen redo".to_owned(), |id| format!("toolpen redo --session {id}"))
 }
 
 fn open(options: &Options, session: Option<&str>) -> Result<(Config, Option<History>), Fatal> {
