@@ -131,6 +131,14 @@ def test_a_granted_folder_is_left_as_it_is(host, grant):
     assert not (host.home / ".config/pip").exists()
 
 
+@pytest.mark.parametrize("variable", ["XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"])
+def test_certificates_named_by_gits_moved_settings_are_carried(host, variable):
+    ca = mirror.make_certificates(host.outside)
+    settings = write(host.home / "moved/git/config", f"[http]\nsslcainfo = {ca}\n")
+    host.env[variable] = str(settings if variable == "GIT_CONFIG_GLOBAL" else host.home / "moved")
+    assert host.sh("cat $(git config http.sslCAInfo) </dev/null", *ONLINE).stdout == ca.read_text()
+
+
 def test_certificates_named_by_an_included_or_a_granted_file_are_carried(host):
     ca = mirror.make_certificates(host.outside)
     write(host.home / ".gitconfig", "[include]\npath = work.gitconfig\n")

@@ -62,6 +62,13 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
+    fn push_notice(&mut self, text: String) {
+        if self.notices.len() >= MAX_NOTICES {
+            self.notices.pop_front();
+        }
+        self.notices.push_back(text);
+    }
+
     fn take_from(&mut self, reply: &mut Reply) {
         self.rules.append(&mut reply.rules);
         self.reports.append(&mut reply.reports);
@@ -159,7 +166,7 @@ impl Channel {
 
     /// Tells the model something with the next result.
     pub(crate) fn notify(&self, text: String) {
-        self.calls.lock().backlog.notices.push_back(text);
+        self.calls.lock().backlog.push_notice(text);
     }
 
     /// Takes over what an `earlier` worker of this session has left untold.
@@ -290,10 +297,7 @@ impl Calls {
                 drop(self.waiting.get(&subcall.parent)?.send(Event::Subcall(subcall)))
             }
             Message::Notice(notice) => {
-                if self.backlog.notices.len() == MAX_NOTICES {
-                    self.backlog.notices.pop_front();
-                }
-                self.backlog.notices.push_back(notice.text.clone());
+                self.backlog.push_notice(notice.text.clone());
                 let _ = self.listener.as_ref()?.try_send(notice);
             }
         }

@@ -29,7 +29,7 @@ const HOOKS_RULE: &str = "**/.git/hooks";
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct GitSetup {
     pub(super) user_settings: UserSettings,
-    global_files: Vec<String>,
+    pub global_files: Vec<String>,
     /// The git directories and `.git` files that the rules account for.
     places: Vec<String>,
 }

@@ -49,6 +49,12 @@ impl Policy {
         &self.git.user_settings
     }
 
+    /// The system's and the user's files of settings, as the host's git finds them.
+    #[doc(hidden)]
+    pub fn git_global_files(&self) -> Vec<PathBuf> {
+        self.git.global_files.iter().map(PathBuf::from).collect()
+    }
+
     pub(super) fn account_for_user_settings(&mut self, global: &Settings, anchorer: &mut Anchorer) {
         let repository = Repository::at(&self.workspace.join(".git"));
         let settings = global.clone().and(repository.settings_files());

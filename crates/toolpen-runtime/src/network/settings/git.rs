@@ -12,10 +12,7 @@ const MAX_INCLUDE_DEPTH: u32 = 2;
 impl Porter<'_> {
     /// A repository's own settings are never followed: they may be the agent's work.
     pub(super) fn git(&mut self) {
-        let home = self.setup.policy.home().to_owned();
-        for file in
-            ["/etc/gitconfig".into(), home.join(".config/git/config"), home.join(".gitconfig")]
-        {
+        for file in self.setup.policy.git_global_files() {
             self.git_file(&file, 0);
         }
     }
