@@ -160,11 +160,6 @@ pub(crate) fn as_path(path: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(path))
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
-}
-
 pub(crate) fn parse_digest(text: &str) -> Option<Digest> {
     ObjectId::from_hex(text.as_bytes()).ok()?.as_slice().try_into().ok()
 }

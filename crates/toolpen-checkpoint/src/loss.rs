@@ -2,8 +2,10 @@
 
 use std::{cell::LazyCell, collections::HashSet};
 
+use toolpen_policy::text::hex;
+
 use crate::{
-    entry::{Content, Delta, Entry, Reason, RelPath, hex, join},
+    entry::{Content, Delta, Entry, Reason, RelPath, join},
     git::{self, Objects},
     listing::text,
     store::Store,

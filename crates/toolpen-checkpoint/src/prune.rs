@@ -14,9 +14,10 @@ use std::{
 };
 
 use gix_hash::ObjectId;
+use toolpen_policy::text::hex;
 
 use crate::{
-    entry::{Content, Digest, Entry, hex},
+    entry::{Content, Digest, Entry},
     git::{self, Objects, PACKS, POOL},
     journal::Journal,
     store::{LABEL, OBJECTS, SESSIONS, Store, make_folder, names_in},

@@ -26,10 +26,11 @@ use std::{
 
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
+use toolpen_policy::text::hex;
 
 use crate::{
     codec::{Decoder, Encoder},
-    entry::{Content, Digest, Entry, Tree, hex, parse_digest},
+    entry::{Content, Digest, Entry, Tree, parse_digest},
     git,
 };
 

@@ -6,12 +6,12 @@ use std::{
     path::PathBuf,
 };
 
-use toolpen_policy::Policy;
+use toolpen_policy::{Policy, text::hex};
 
 use crate::{
     Changes, Location, Progress, Restored,
     apply::Restoration,
-    entry::{Delta, Digest, Entry, RelPath, as_path, hex, parse_digest, split},
+    entry::{Delta, Digest, Entry, RelPath, as_path, parse_digest, split},
     git::repository_of,
     journal::{BETWEEN_CALLS, Journal, Record, RecordFile},
     listing, loss,

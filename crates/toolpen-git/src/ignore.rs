@@ -6,7 +6,10 @@ use std::{
 };
 
 use gix_glob::{Pattern, pattern::Case, wildmatch::Mode};
-use toolpen_policy::git::{common_directory, git_directory, read_small};
+use toolpen_policy::{
+    git::{common_directory, git_directory, read_small},
+    text::bytes_without_bom,
+};
 
 use crate::work_trees;
 
@@ -31,7 +34,7 @@ pub(crate) fn ignore_files<'a>(
 }
 
 fn last_match(patterns: &[u8], name: &[u8]) -> Option<Pattern> {
-    let patterns = patterns.strip_prefix(b"\xef\xbb\xbf").unwrap_or(patterns);
+    let patterns = bytes_without_bom(patterns);
     let lines = patterns.rsplit(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"#"));
     let base_name = name.iter().rposition(|byte| *byte == b'/').map(|slash| slash + 1);
     lines.filter_map(|line| Pattern::from_bytes(line.trim_ascii_end())).find(|pattern| {

@@ -14,12 +14,6 @@ use crate::{Policy, Rule};
 const MAX_ENTRIES: usize = 64;
 
 impl Policy {
-    /// The workspace and the granted folders that fold case. Rules match there in any case.
-    #[doc(hidden)]
-    pub fn case_folding_folders(&self) -> &[PathBuf] {
-        &self.case_folding
-    }
-
     /// Finds the folders that fold case. It must follow the last rule that is added.
     pub(crate) fn account_for_case(&mut self) {
         let chosen = self.grants.iter().filter(|grant| !grant.is_system_grant());
@@ -33,8 +27,7 @@ impl Policy {
     }
 
     /// Makes the rules that bear on `folder` match in any case.
-    #[doc(hidden)]
-    pub fn fold_case_in(&mut self, folder: &Path) {
+    fn fold_case_in(&mut self, folder: &Path) {
         let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
         let top = lower(folder);
         for rule in self.denies.iter_mut().chain(&mut self.protects) {
@@ -96,7 +89,7 @@ mod tests {
             fs::write(root.join(name), text).unwrap();
         }
         let plain = Policy::load("./p.toml", &root, &Places::new(&root, "/opt/home")).unwrap();
-        assert!(plain.case_folding_folders().is_empty());
+        assert!(plain.case_folding.is_empty());
         let mut folding = plain.clone();
         folding.fold_case_in(&root);
         let writes = |policy: &Policy, name: &str| {

@@ -1,4 +1,4 @@
-//! What a review reads of a loaded policy. It is no part of the public API.
+//! What a review or a diagnosis needs of this crate. It is no part of the public API.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ pub use crate::{
     decide::REPLACED,
     document::schema,
     load::parse_endpoint,
+    paths::resolve_with,
     pattern::{Fit, Pattern, SPECIAL, Segment},
     places::Roots,
     provenance::{Acceptance, PolicyFile, Provenance, TestCase, Written},

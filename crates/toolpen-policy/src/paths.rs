@@ -38,6 +38,14 @@ pub fn resolve(path: &Path) -> PathBuf {
     Resolver::default().trace(path).0
 }
 
+/// As [`resolve`], but the only links are those for which `link_at` gives a target.
+pub fn resolve_with(path: &Path, link_at: impl Fn(&Path) -> Option<PathBuf>) -> PathBuf {
+    let mut real = PathBuf::new();
+    let mut look = |it: &Path| link_at(it).map_or(PathKind::Plain, PathKind::Link);
+    walk(path, &mut real, &mut Vec::new(), &mut look);
+    real
+}
+
 /// `path` without its `..`, which only the file system can undo, but with its later links intact.
 pub fn name_as_asked(path: &Path) -> PathBuf {
     let last_step_up = path.ancestors().find(|part| part.ends_with(Component::ParentDir));
@@ -64,34 +72,8 @@ impl Resolver {
     /// The real path, and the links that lead to it.
     pub(crate) fn trace(&mut self, path: &Path) -> (PathBuf, Vec<Link>) {
         let (mut real, mut links) = (PathBuf::new(), Vec::new());
-        self.walk(path, &mut real, &mut links);
+        walk(path, &mut real, &mut links, &mut |it| self.look(it));
         (real, links)
-    }
-
-    fn walk(&mut self, path: &Path, real: &mut PathBuf, links: &mut Vec<Link>) {
-        let mut exists = true;
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => {
-                    real.pop();
-                    exists = true;
-                }
-                Component::Normal(name) => {
-                    real.push(name);
-                    match if exists { self.look(real) } else { PathKind::Missing } {
-                        PathKind::Link(target) if links.len() < MAX_LINKS => {
-                            links.push(Link { path: real.clone(), target: target.clone() });
-                            real.pop();
-                            self.walk(&target, real, links);
-                        }
-                        PathKind::Missing => exists = false,
-                        _ => {}
-                    }
-                }
-                root => real.push(root),
-            }
-        }
     }
 
     fn look(&mut self, path: &Path) -> PathKind {
@@ -101,6 +83,37 @@ impl Resolver {
             Err(_) => PathKind::Missing,
         };
         self.seen.entry(path.to_owned()).or_insert_with(read).clone()
+    }
+}
+
+fn walk(
+    path: &Path,
+    real: &mut PathBuf,
+    links: &mut Vec<Link>,
+    look: &mut dyn FnMut(&Path) -> PathKind,
+) {
+    let mut exists = true;
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => {
+                real.pop();
+                exists = true;
+            }
+            Component::Normal(name) => {
+                real.push(name);
+                match if exists { look(real) } else { PathKind::Missing } {
+                    PathKind::Link(target) if links.len() < MAX_LINKS => {
+                        links.push(Link { path: real.clone(), target: target.clone() });
+                        real.pop();
+                        walk(&target, real, links, look);
+                    }
+                    PathKind::Missing => exists = false,
+                    _ => {}
+                }
+            }
+            root => real.push(root),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use crate::{Author, Origin};
+use crate::{Author, Origin, text::hex};
 
 #[derive(Clone, Debug, Default)]
 pub struct Provenance {
@@ -76,5 +76,5 @@ pub(crate) fn hash_of(files: &[PolicyFile]) -> String {
         hasher.update((file.text.len() as u64).to_le_bytes());
         hasher.update(&file.text);
     }
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&hasher.finalize())
 }

@@ -32,6 +32,11 @@ impl Tone {
     }
 }
 
+/// A name that the agent chose must not pass for a line of its own.
+pub(crate) fn one_line(text: &str) -> String {
+    printable(text).replace('\n', "\\n")
+}
+
 /// Prints a line of output.
 pub(crate) fn say(text: &str) {
     if io::stdout().is_terminal() { write_line(&printable(text)) } else { write_line(text) }

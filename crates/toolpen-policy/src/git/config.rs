@@ -3,6 +3,8 @@
 //! Commands can write such text, and git acts on it, so both must read it alike. This follows git's
 //! own reader in each corner, where a library's parser is stricter in some and looser in others.
 
+use crate::text::bytes_without_bom;
+
 /// One line of a configuration file.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Setting {
@@ -43,10 +45,36 @@ impl Setting {
 /// The settings in `text`. At a line that git would refuse, the error holds those before it.
 pub fn parse(text: &[u8]) -> Result<Vec<Setting>, Vec<Setting>> {
     let mut settings = Vec::new();
-    match Reader(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)).read_into(&mut settings) {
+    match Reader(bytes_without_bom(text)).read_into(&mut settings) {
         Some(()) => Ok(settings),
         None => Err(settings),
     }
+}
+
+/// The variables that give git `settings`, numbered after the `taken` ones that it has already.
+/// Git reads only as many as `GIT_CONFIG_COUNT` says, which is left to the caller.
+pub fn numbered_variables<T: From<String>>(
+    taken: usize,
+    settings: impl IntoIterator<Item = (impl Into<T>, impl Into<T>)>,
+) -> Vec<(T, T)> {
+    let numbered = (taken..).zip(settings).flat_map(|(number, (key, value))| {
+        let name = |part| format!("GIT_CONFIG_{part}_{number}").into();
+        [(name("KEY"), key.into()), (name("VALUE"), value.into())]
+    });
+    numbered.collect()
+}
+
+/// The same with the count, for settings that come last. No settings give no variables.
+pub fn counted_variables<T: From<String>>(
+    taken: usize,
+    settings: impl IntoIterator<Item = (impl Into<T>, impl Into<T>)>,
+) -> Vec<(T, T)> {
+    let mut variables = numbered_variables(taken, settings);
+    if !variables.is_empty() {
+        let count = taken + variables.len() / 2;
+        variables.push(("GIT_CONFIG_COUNT".to_owned().into(), count.to_string().into()));
+    }
+    variables
 }
 
 struct Reader<'t>(&'t [u8]);

@@ -1,4 +1,4 @@
-//! Decodes small text files as people really save them.
+//! Decodes small text files as people really save them, and puts text in shape for output.
 
 mod encoding;
 
@@ -14,6 +14,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const START_BYTES: usize = 512;
 /// Fewer look like UTF-16 by chance.
 const MIN_START_BYTES: usize = 8;
+const MAX_NAMED: usize = 5;
 const BOM: &str = "\u{feff}";
 
 /// Reads and [`decode`]s a file of settings, which must be regular and at most 1 MiB.
@@ -51,9 +52,9 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix(BOM).unwrap_or(text)
 }
 
-/// The same for a line of JSON, which is UTF-8 or else invalid.
-pub fn bytes_without_bom(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BOM.as_bytes()).unwrap_or(line)
+/// The same for bytes that are not decoded, such as a line of JSON or a file of git's.
+pub fn bytes_without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM.as_bytes()).unwrap_or(bytes)
 }
 
 /// Text for a terminal: control characters but line feed and tab are shown, not obeyed.
@@ -67,6 +68,25 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Two lower-case digits for each byte. Stored names are made of these.
+pub fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
+
+/// "a, b and 3 more", which is short however many `names` there are. `None` if there are none.
+pub fn short_list(names: &[String]) -> Option<String> {
+    list_up_to(MAX_NAMED, names, 0)
+}
+
+/// The same with at `most` so many names, where `unnamed` others were left out before.
+pub fn list_up_to(most: usize, names: &[String], unnamed: u64) -> Option<String> {
+    let (named, rest) = names.split_at(names.len().min(most));
+    let more = rest.len() as u64 + unnamed;
+    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+    (!names.is_empty()).then(|| named.join(", ") + &more)
 }
 
 /// Tells the user something on standard error. Unlike `eprintln!`, it survives a closed pipe.

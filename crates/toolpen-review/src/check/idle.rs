@@ -92,7 +92,7 @@ fn nearest(path: &Path) -> Option<PathBuf> {
 fn overruled(policy: &Policy, grant: &Rule) -> Option<Finding> {
     let path = grant.path();
     let access = if grant.kind == RuleKind::Read { Access::Read } else { Access::Write };
-    let target = if path.is_dir() { Target::folder(path) } else { Target::file(path) };
+    let target = Target::new(path, path.is_dir());
     let Reason::Restricted(rule) = policy.decide(access, target).reason else { return None };
     let does = format!("is overruled by {rule}");
     let fix = "remove one of the two: a deny or a protect beats every grant";

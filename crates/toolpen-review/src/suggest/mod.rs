@@ -132,7 +132,7 @@ fn additions(policy: &Policy, refusal: &Denial) -> Result<Additions, &'static st
     if !path.is_absolute() || refusal.target.contains(is_special) || refusal.target.ends_with(' ') {
         return Err("a policy would not read this name as one plain path");
     }
-    let target = if path.is_dir() { Target::folder(&path) } else { Target::file(&path) };
+    let target = Target::new(&path, path.is_dir());
     let mut entries = Vec::new();
     if let Reason::Restricted(rule) = policy.decide(access, target).reason {
         let applies = |author| {

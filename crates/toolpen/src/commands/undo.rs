@@ -10,13 +10,13 @@ use std::{
 use clap::Args;
 use serde_json::{Value, json};
 use toolpen_checkpoint::{Change, Changes, History, Omission, Restored, Selection, SessionChanges};
-use toolpen_policy::{normalize, resolve, text::printable};
+use toolpen_policy::{normalize, resolve};
 use toolpen_runtime::{Config, Options, audit};
 
 use super::items;
 use crate::{
     Fatal,
-    output::{say, say_bytes, say_json},
+    output::{one_line, say, say_bytes, say_json},
 };
 
 /// Of one list, in the readable form.
@@ -302,9 +302,4 @@ fn list(mut lines: impl Iterator<Item = String>) {
 
 fn more(count: usize) -> String {
     format!("and {count} more")
-}
-
-/// A name that the agent chose must not pass for a line of the list.
-fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n")
 }

@@ -11,12 +11,12 @@ use std::{
 
 use clap::Args;
 use serde_json::json;
-use toolpen_policy::{resolve, text::printable};
+use toolpen_policy::resolve;
 use toolpen_runtime::{Grant, GrantError, GrantOutcome, Granted, Options, RunningSession};
 
 use crate::{
     Fatal,
-    output::{complain, report_failure, say, say_json},
+    output::{complain, one_line, report_failure, say, say_json},
 };
 
 #[derive(Args)]
@@ -145,5 +145,5 @@ fn describe(session: &RunningSession) -> String {
         1 => " and 1 grant".to_owned(),
         _ => format!(" and {grants} grants"),
     };
-    printable(&format!("{id}  {}  ({policy}{more})", workspace.display())).replace('\n', "\\n")
+    one_line(&format!("{id}  {}  ({policy}{more})", workspace.display()))
 }

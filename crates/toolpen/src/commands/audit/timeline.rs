@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use clap::Args;
 use serde_json::{Map, Value};
-use toolpen_policy::{normalize, text::printable};
+use toolpen_policy::{normalize, text::list_up_to};
 
-use crate::commands::items;
+use crate::{commands::items, output::one_line};
 
 /// Of one call, in the readable form.
 const MAX_PATHS: usize = 8;
@@ -85,7 +85,7 @@ impl Timeline {
     }
 
     pub(super) fn render(&self) -> String {
-        let said = |key: &str| one_line(&self.start[key]);
+        let said = |key: &str| line_of(&self.start[key]);
         let mut lines = vec![
             format!(
                 "started {}, backend {}, in {}",
@@ -104,11 +104,11 @@ impl Timeline {
             ));
         }
         if let floor @ Value::Object(_) = &self.start["floor"] {
-            let files: Vec<_> = items(&floor["files"]).map(one_line).collect();
-            lines.push(format!("floor {}, hash {}", files.join(", "), one_line(&floor["hash"])));
+            let files: Vec<_> = items(&floor["files"]).map(line_of).collect();
+            lines.push(format!("floor {}, hash {}", files.join(", "), line_of(&floor["hash"])));
         }
         let missing = self.start["missing"].as_object().into_iter().flat_map(Map::keys);
-        let missing: Vec<_> = missing.map(|name| escape(name)).collect();
+        let missing: Vec<_> = missing.map(|name| one_line(name)).collect();
         if !missing.is_empty() {
             lines.push(format!("missing guarantees: {}", missing.join(", ")));
         }
@@ -121,24 +121,24 @@ impl Timeline {
 
 fn call_lines(call: &Value, workspace: &str) -> Vec<String> {
     let outcome = &call["outcome"];
-    let short = |path: &Value| escape(text(path).strip_prefix(workspace).unwrap_or(text(path)));
+    let short = |path: &Value| one_line(text(path).strip_prefix(workspace).unwrap_or(text(path)));
     let arguments = call["arguments"].as_object().into_iter().flatten();
     let arguments = arguments.map(|(name, value)| match value["bytes"].as_u64() {
-        Some(bytes) => format!(" {}=({bytes} bytes)", escape(name)),
-        None => format!(" {}={value}", escape(name)),
+        Some(bytes) => format!(" {}=({bytes} bytes)", one_line(name)),
+        None => format!(" {}={value}", one_line(name)),
     });
     let mut lines = vec![format!(
         "{}  #{} {}{}{} -> {}",
-        escape(text(&call["time"]).get(11..23).unwrap_or_default()),
+        one_line(text(&call["time"]).get(11..23).unwrap_or_default()),
         call["seq"],
         call["parent"].as_u64().map(|it| format!("(script #{it}) ")).unwrap_or_default(),
         match call["target"].as_str() {
             Some(target) if call["type"] == "grant" => {
-                let (access, by) = (one_line(&call["access"]), one_line(&call["by"]));
-                format!("grant {access} {} by {by}", escape(target))
+                let (access, by) = (line_of(&call["access"]), line_of(&call["by"]));
+                format!("grant {access} {} by {by}", one_line(target))
             }
-            Some(target) => format!("connect {} via {}", escape(target), one_line(&call["via"])),
-            None => one_line(&call["tool"]),
+            Some(target) => format!("connect {} via {}", one_line(target), line_of(&call["via"])),
+            None => line_of(&call["tool"]),
         },
         arguments.collect::<String>(),
         ending(outcome),
@@ -147,20 +147,18 @@ fn call_lines(call: &Value, workspace: &str) -> Vec<String> {
     for (label, key) in [("paths", "touched"), ("changed", "changed")] {
         let paths: Vec<_> = items(&outcome[key]).map(short).collect();
         let unlisted = outcome[format!("more_{key}")].as_u64().unwrap_or(0);
-        let more = paths.len().saturating_sub(MAX_PATHS) as u64 + unlisted;
-        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-        if !paths.is_empty() {
-            add(label, paths[..paths.len().min(MAX_PATHS)].join(", ") + &more);
+        if let Some(list) = list_up_to(MAX_PATHS, &paths, unlisted) {
+            add(label, list);
         }
     }
     for it in items(&outcome["refusals"]) {
-        let (access, rule) = (one_line(&it["access"]), one_line(&it["rule"]));
+        let (access, rule) = (line_of(&it["access"]), line_of(&it["rule"]));
         add("REFUSED", format!("{access} {}: {rule}", short(&it["target"])));
     }
     items(&outcome["rules"]).for_each(|rule| add("rules", short(&rule["path"])));
-    items(&outcome["reports"]).for_each(|report| add("note", one_line(report)));
+    items(&outcome["reports"]).for_each(|report| add("note", line_of(report)));
     if outcome["error"].is_string() {
-        add("error", one_line(&outcome["error"]));
+        add("error", line_of(&outcome["error"]));
     }
     lines
 }
@@ -169,7 +167,7 @@ fn ending(outcome: &Value) -> String {
     let status = match (outcome["status"].as_str(), outcome["exit_code"].as_i64()) {
         (None, _) => return "no outcome".to_owned(),
         (Some("ok"), Some(code)) => format!("exit {code}"),
-        (Some(status), _) => escape(status),
+        (Some(status), _) => one_line(status),
     };
     if let (Some(sent), Some(received)) = (outcome["sent"].as_u64(), outcome["received"].as_u64()) {
         return format!("{status}, {sent} bytes out, {received} in");
@@ -184,11 +182,6 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn one_line(value: &Value) -> String {
-    escape(text(value))
-}
-
-/// A name that the agent chose must not pass for a line of the timeline.
-fn escape(text: &str) -> String {
-    printable(text).replace('\n', "\\n")
+fn line_of(value: &Value) -> String {
+    one_line(text(value))
 }
