@@ -15,6 +15,7 @@ use std::{
 
 use rustix::fs::{Mode, OFlags, open};
 use sha2::{Digest, Sha256};
+use toolpen_policy::text::hex;
 
 pub(crate) const TOP: &str = "caches";
 pub(crate) const VERSION: &str = "v1";
@@ -23,7 +24,7 @@ pub(crate) const LABEL: &str = "workspace";
 /// The name of the folder in which a profile keeps something for `path`.
 pub fn folder_name_for(path: &Path) -> String {
     let digest = Sha256::digest(path.as_os_str().as_encoded_bytes());
-    digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&digest[..16])
 }
 
 /// The cache writes in one workspace's state folder.

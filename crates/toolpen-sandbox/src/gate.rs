@@ -136,7 +136,7 @@ pub(crate) fn send(gate: BorrowedFd, file: Option<BorrowedFd>) -> io::Result<()>
     Ok(())
 }
 
-fn receive(gate: BorrowedFd) -> io::Result<Option<OwnedFd>> {
+pub(crate) fn receive(gate: BorrowedFd) -> io::Result<Option<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let (mut byte, mut control) = ([0], RecvAncillaryBuffer::new(&mut space));
     let parts = &mut [IoSliceMut::new(&mut byte)];

@@ -8,7 +8,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use toolpen_policy::resolve;
+use toolpen_policy::{
+    git::config::{counted_variables, numbered_variables},
+    resolve,
+};
 
 use crate::{
     Mechanism, broker,
@@ -63,11 +66,8 @@ impl InjectedFiles {
             create(&path, &fill(&file.text))?;
             variables.extend(file.file_variable.iter().map(|it| (it.into(), (&path).into())));
         }
-        for (number, (key, value)) in (taken..).zip(&self.git) {
-            variables.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
-            variables.push((format!("GIT_CONFIG_VALUE_{number}").into(), fill(value).into()));
-            variables.push(("GIT_CONFIG_COUNT".into(), (number + 1).to_string().into()));
-        }
+        let git = self.git.iter().map(|(key, value)| (key, fill(value)));
+        variables.extend(counted_variables::<OsString>(taken, git));
         Ok(variables)
     }
 
@@ -103,11 +103,9 @@ impl InjectedFiles {
             path.pop();
             variables.extend(file.folder_variable.iter().map(|it| (it.into(), (&path).into())));
         }
-        // The keeper's settings are numbered after these.
-        for (number, (key, value)) in self.git.iter().enumerate() {
-            variables.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
-            variables.push((format!("GIT_CONFIG_VALUE_{number}").into(), fill(value).into()));
-        }
+        // The keeper's settings are numbered after these, and its count must stand.
+        let git = self.git.iter().map(|(key, value)| (key, fill(value)));
+        variables.extend(numbered_variables::<OsString>(0, git));
         Ok(variables)
     }
 }

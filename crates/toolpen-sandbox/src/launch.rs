@@ -21,7 +21,7 @@ use nix::{
 use toolpen_policy::{Guarantee, NetworkMode, Policy};
 
 use crate::{
-    Findings, ForeignFolder, Keeper, Mechanism, SetupError, Spec, Step,
+    Findings, ForeignFolder, KEEPER_FOLDER, Keeper, Mechanism, SetupError, Spec, Step,
     broker::{self, SavedCaches, TemporaryJournal},
     confine,
     error::During,
@@ -216,7 +216,7 @@ fn sandbox_variables(spec: Spec, scratch: &Path) -> io::Result<Vec<(OsString, Os
         variables.push(("TAR_OPTIONS", "--no-same-owner".into()));
     }
     let own_folder = match spec.findings.mechanism() {
-        Mechanism::Mounts => Path::new(keeper::OWN_FOLDER),
+        Mechanism::Mounts => Path::new(KEEPER_FOLDER),
         _ => scratch,
     };
     let git = keeper::git_variables(spec.policy, own_folder, spec.injected.git.len());

@@ -31,6 +31,8 @@ mod secret_view;
 mod spec;
 mod sys;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use toolpen_protocol::frame;
 
 pub use cache_folder::{CacheFolder, folder_name_for};
@@ -46,4 +48,10 @@ pub use limits::{Watchdog, has_process_ceiling};
 pub use mechanism::Mechanism;
 pub use root::resolver_files;
 pub use run::{Ending, Program, Running};
+pub use secret_view::KEEPER_FOLDER;
 pub use spec::Spec;
+
+/// Ignores poison: a thread that panics ends its own work, and no other's.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -8,7 +8,7 @@ use std::{
     fs, io,
     path::Path,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering},
     },
     thread::{self, Thread},
@@ -26,7 +26,7 @@ use nix::{
 use toolpen_policy::{Denial, Limit, Limits};
 
 use crate::{
-    Mechanism, SetupError, Step,
+    Mechanism, SetupError, Step, lock,
     process::{Process, descendants, kill_descendants},
 };
 
@@ -136,17 +136,14 @@ impl Watchdog {
         let outcome = work();
         self.shared.inspect();
         self.shared.calls.fetch_sub(1, Ordering::SeqCst);
-        (
-            outcome,
-            std::mem::take(&mut self.shared.reached.lock().unwrap_or_else(PoisonError::into_inner)),
-        )
+        (outcome, std::mem::take(&mut lock(&self.shared.reached)))
     }
 }
 
 impl Shared {
     /// Enforces the limits. Returns whether any program is running.
     fn inspect(&self) -> bool {
-        let _alone = self.inspecting.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&self.inspecting);
         let processes = descendants(getpid());
         let is_supervisor = |process: &&Process| self.has_supervisors && process.parent == getpid();
         let supervisors = processes.iter().filter(is_supervisor).count() as u64;
@@ -171,8 +168,7 @@ impl Shared {
 
     /// Before the kill, so that the call which ends by it finds the reason.
     fn record(&self, limit: &Limit) {
-        let (mut reached, denial) =
-            (self.reached.lock().unwrap_or_else(PoisonError::into_inner), limit.reached());
+        let (mut reached, denial) = (lock(&self.reached), limit.reached());
         if !reached.contains(&denial) {
             reached.push(denial);
         }

@@ -9,6 +9,8 @@ use std::{fs, io, os::unix::ffi::OsStringExt, path::Path};
 use toolpen_git::{Indexes, is_unignored};
 use toolpen_policy::{Author, Policy, Rule, git::read_small, reveal::Shown};
 
+/// Where commands see the keeper's folder. Masks are mounted from the file system that holds it.
+pub const KEEPER_FOLDER: &str = "/dev/.toolpen";
 /// Every stand-in starts with this. Git's filter and the keeper know a stand-in by it.
 pub(crate) const STAND_IN_MARK: &str = "# Hidden by toolpen: ";
 
@@ -57,6 +59,12 @@ impl SecretView {
             Ok(None) | Err(_) => Self::Unreadable,
         }
     }
+}
+
+/// The mode of the file that shows [`SecretView::Content`]. Git compares the executable bit.
+pub(crate) fn view_mode(real_mode: u32) -> u32 {
+    let is_executable = real_mode & libc::S_IFMT == libc::S_IFREG && real_mode & 0o100 != 0;
+    if is_executable { 0o555 } else { 0o444 }
 }
 
 /// One comment line, which loaders of `.env` and the like skip, and then the lines that are `shown`.

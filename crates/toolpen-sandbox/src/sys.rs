@@ -135,16 +135,3 @@ pub(crate) fn landlock_version() -> io::Result<u32> {
     };
     u32::try_from(Errno::result(version)?).map_err(io::Error::other)
 }
-
-/// Empties the capability bounding set, however many capabilities this kernel has.
-pub(crate) fn empty_bounding_set() -> io::Result<()> {
-    for capability in 0..64 as libc::c_ulong {
-        // SAFETY: this `prctl` takes a number, and touches no memory of the process.
-        match Errno::result(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability) }) {
-            Ok(_) => {}
-            Err(Errno::EINVAL) => break,
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
-}

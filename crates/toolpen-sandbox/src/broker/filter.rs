@@ -6,13 +6,10 @@ use libc::c_long;
 use seccompiler::sock_filter;
 
 use super::calls;
-
-const LOAD: u16 = 0x20;
-const AND: u16 = 0x54;
-const IF_EQUAL: u16 = 0x15;
-const IF_ABOVE: u16 = 0x25;
-const IF_ANY_BIT: u16 = 0x45;
-const RETURN: u16 = 0x06;
+use crate::confine::bpf::{
+    AND, IF_ABOVE, IF_ANY_BIT, IF_EQUAL, LOAD, answer, answer_if, errno, load_argument, number,
+    step,
+};
 
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 const NOTIFY: u32 = libc::SECCOMP_RET_USER_NOTIF;
@@ -125,31 +122,6 @@ fn filesystem_requests() -> Vec<sock_filter> {
 fn choose(argument: u32, test: u16, value: u32, then: u32, otherwise: u32) -> Vec<sock_filter> {
     let [test, then] = answer_if(test, value, then);
     vec![load_argument(argument), test, then, answer(otherwise)]
-}
-
-/// Its lower half, on a little-endian machine.
-fn load_argument(index: u32) -> sock_filter {
-    step(LOAD, 0, 0, 16 + 8 * index)
-}
-
-fn answer_if(test: u16, value: u32, action: u32) -> [sock_filter; 2] {
-    [step(test, 0, 1, value), answer(action)]
-}
-
-fn answer(action: u32) -> sock_filter {
-    step(RETURN, 0, 0, action)
-}
-
-fn step(code: u16, jt: u8, jf: u8, k: u32) -> sock_filter {
-    sock_filter { code, jt, jf, k }
-}
-
-fn errno(code: i32) -> u32 {
-    libc::SECCOMP_RET_ERRNO | code.unsigned_abs()
-}
-
-fn number(call: c_long) -> u32 {
-    u32::try_from(call).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]

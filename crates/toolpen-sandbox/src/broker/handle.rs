@@ -4,7 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-        unix::ffi::{OsStrExt, OsStringExt},
+        unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -12,12 +12,14 @@ use std::{
 
 use rustix::{
     fs::{
-        AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags, chmodat,
-        makedev, open, openat, openat2, readlinkat, statx,
+        AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Statx, StatxFlags, chmodat, makedev,
+        open, openat, openat2, readlinkat, statx,
     },
-    io::{Errno, Result},
+    io::{Errno, Result, retry_on_intr},
 };
 use serde::{Deserialize, Serialize};
+
+use crate::keeper::entries;
 
 /// The worker's own `/proc/self/fd`, through which a handle is opened or changed.
 static OWN_DESCRIPTORS: LazyLock<Result<OwnedFd>> =
@@ -116,20 +118,10 @@ impl Handle {
         Ok(readlinkat(&self.fd, "", [])?.into_bytes())
     }
 
-    /// The entries of a folder.
+    /// The entries of a folder. One that has been removed has none.
     pub(super) fn list(&self) -> Result<Vec<(OsString, FileType)>> {
-        let mut entries = Vec::new();
-        for entry in Dir::new(self.open(OFlags::RDONLY | OFlags::DIRECTORY)?)? {
-            let entry = entry?;
-            let name = OsString::from_vec(entry.file_name().to_bytes().to_vec());
-            let kind = match entry.file_type() {
-                _ if name == "." || name == ".." => continue,
-                FileType::Unknown => Self::beneath(self, &name)?.kind(),
-                kind => kind,
-            };
-            entries.push((name, kind));
-        }
-        Ok(entries)
+        let listed = retry_on_intr(|| entries(self.open(OFlags::RDONLY | OFlags::DIRECTORY)?));
+        Ok(if_present(listed)?.unwrap_or_default())
     }
 }
 

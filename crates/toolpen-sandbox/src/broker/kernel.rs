@@ -1,20 +1,15 @@
 //! Seccomp's user notification, and the other raw calls that the broker makes.
 
 use std::{
-    io::{IoSlice, IoSliceMut},
-    mem::MaybeUninit,
+    io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use libc::c_long;
-use rustix::{
-    io::{Errno, Result},
-    net::{
-        RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-        SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-    },
-};
+use rustix::io::{Errno, Result};
 use seccompiler::sock_filter;
+
+use crate::gate;
 
 /// Wakes the other side on the same processor, which saves a third of each round trip.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
@@ -60,23 +55,13 @@ impl Listener {
     }
 
     /// Async-signal-safe.
-    pub(super) fn send_over(self, socket: BorrowedFd) -> Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [self.0.as_fd()]);
-        control.push(SendAncillaryMessage::ScmRights(&descriptors));
-        sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL).map(drop)
+    pub(super) fn send_over(self, socket: BorrowedFd) -> io::Result<()> {
+        gate::send(socket, Some(self.0.as_fd()))
     }
 
     /// `None` if the command failed before it had a filter.
     pub(super) fn receive_over(socket: OwnedFd) -> Option<Self> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let (mut byte, mut control) = ([0], RecvAncillaryBuffer::new(&mut space));
-        let parts = &mut [IoSliceMut::new(&mut byte)];
-        recvmsg(socket, parts, &mut control, RecvFlags::CMSG_CLOEXEC).ok()?;
-        let Some(RecvAncillaryMessage::ScmRights(mut sent)) = control.drain().next() else {
-            return None;
-        };
-        let fd = sent.next()?;
+        let fd = gate::receive(socket.as_fd()).ok()??;
         // SAFETY: this request takes a number, not a pointer. It fails before Linux 6.6, harmlessly.
         unsafe { libc::ioctl(fd.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
         Some(Self(fd))

@@ -22,7 +22,7 @@ use super::{
     handle::{Handle, Identity, errno_of, if_present},
     lock,
 };
-use crate::root::{Layout, Node};
+use crate::root::{Layout, Node, relative};
 
 const FOLDER: &str = "root";
 /// Tells a file's placeholder from an empty file, once the worker's list of them is gone.
@@ -47,7 +47,7 @@ pub(super) fn is_mirrored(node: &Node) -> bool {
 
 /// Where the mirror in `scratch` keeps `path`.
 pub(super) fn path_in(scratch: &Path, path: &Path) -> PathBuf {
-    scratch.join(FOLDER).join(path.strip_prefix("/").unwrap_or(path))
+    scratch.join(FOLDER).join(relative(path))
 }
 
 impl Mirror {
@@ -86,7 +86,7 @@ impl Mirror {
 
     /// Where the mirror really keeps `path`. Commands may use either.
     pub(crate) fn path_of(&self, path: &Path) -> PathBuf {
-        self.path.join(path.strip_prefix("/").unwrap_or(path))
+        self.path.join(relative(path))
     }
 
     /// The inverse of [`Self::path_of`].
@@ -95,7 +95,7 @@ impl Mirror {
     }
 
     pub(super) fn open(&self, path: &Path) -> Result<Handle> {
-        Handle::beneath(&self.root, Path::new(".").join(path.strip_prefix("/").unwrap_or(path)))
+        Handle::beneath(&self.root, Path::new(".").join(relative(path)))
     }
 
     /// The host's file, if `file` is only its placeholder.

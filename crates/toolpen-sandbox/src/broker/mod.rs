@@ -38,7 +38,7 @@ use std::{
     io,
     os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use rustix::{
@@ -69,8 +69,9 @@ pub(crate) use self::{
     temporary::TemporaryJournal,
 };
 use crate::{
-    Latest, Spec,
-    keeper::{OWN_FOLDER, SettingsRecorder},
+    KEEPER_FOLDER, Latest, Spec,
+    keeper::SettingsRecorder,
+    lock,
     root::{Layout, resolver_texts},
 };
 
@@ -174,7 +175,11 @@ pub(crate) fn install(
         streams,
         umask: own_umask.bits(),
         memory_device: fstat(memfd_create("probe", MemfdFlags::CLOEXEC)?)?.st_dev,
-        mask_device: storage.is_none().then(|| stat(OWN_FOLDER)).transpose()?.map(|it| it.st_dev),
+        mask_device: storage
+            .is_none()
+            .then(|| stat(KEEPER_FOLDER))
+            .transpose()?
+            .map(|it| it.st_dev),
         sockets: storage.is_some().then(|| Sockets::new(spec)),
         storage,
     };
@@ -248,9 +253,4 @@ pub(crate) fn begin_call(locked: Vec<(OsString, OsString)>, removable: Vec<OsStr
 
 pub(crate) fn end_call() {
     BROKER.get().inspect(|broker| broker.made.end_call());
-}
-
-/// A thread that panics ends its own command's calls, and no other's.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

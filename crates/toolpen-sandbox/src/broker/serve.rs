@@ -34,7 +34,8 @@ pub(super) struct Request<'r> {
 pub(super) enum Answer {
     Value(i64),
     /// The kernel makes the call. Another thread can change its path first, so this is only for
-    /// calls that read no content and change nothing.
+    /// calls that read no content and change nothing, for renames that the mounts hold anyway, and
+    /// for `prlimit`, which is judged by a pid that is in a register and so cannot change.
     Pass,
     /// A new descriptor, and whether it is closed on exec.
     Descriptor(Box<dyn AsFd>, bool),

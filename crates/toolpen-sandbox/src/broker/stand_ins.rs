@@ -17,6 +17,7 @@ use super::{
     handle::{Handle, errno_of},
     lock,
 };
+use crate::secret_view::view_mode;
 
 /// Each costs a descriptor.
 const KEPT: usize = 100;
@@ -37,10 +38,7 @@ impl StandIns {
         file.write_all(&content).map_err(errno_of)?;
         fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
         let file = Handle::new(file.into())?;
-        // Git compares the executable bit.
-        let is_executable =
-            u32::from(secret.status.stx_mode) & (libc::S_IFMT | 0o100) == libc::S_IFREG | 0o100;
-        file.set_mode(if is_executable { 0o555 } else { 0o444 })?;
+        file.set_mode(view_mode(secret.status.stx_mode.into()))?;
         if kept.len() == KEPT {
             kept.clear();
         }

@@ -139,10 +139,10 @@ impl Handover {
 
     /// Puts the calling thread under the broker. Async-signal-safe.
     pub(crate) fn install(&self) -> io::Result<()> {
-        Ok(match (Listener::install(&self.program), &self.fallback) {
-            (Err(_), Some(fallback)) => install_filter(fallback, 0).map(drop),
+        match (Listener::install(&self.program), &self.fallback) {
+            (Err(_), Some(fallback)) => Ok(install_filter(fallback, 0).map(drop)?),
             (listener, _) => listener?.send_over(self.socket.as_fd()),
-        }?)
+        }
     }
 }
 

@@ -3,14 +3,15 @@
 use libc::c_long;
 use seccompiler::sock_filter;
 
+use super::bpf::{AND, IF_ABOVE, IF_ANY_BIT, IF_AT_LEAST, IF_EQUAL, LOAD, RETURN};
+
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xC000_003E;
 #[cfg(target_arch = "aarch64")]
 const ARCHITECTURE: u32 = 0xC000_00B7;
 
-pub(crate) const fn errno(code: i32) -> u32 {
-    libc::SECCOMP_RET_ERRNO | code.unsigned_abs()
-}
+/// Only seccompiler's programs have it.
+const JUMP: u16 = 0x05;
 
 /// The action for `call`. Arguments that are left out are zero.
 pub(crate) fn evaluate(program: &[sock_filter], call: c_long, arguments: &[i64]) -> u32 {
@@ -24,14 +25,14 @@ pub(crate) fn evaluate(program: &[sock_filter], call: c_long, arguments: &[i64])
         let jump = |holds| usize::from(if holds { jt } else { jf });
         next += 1;
         match code {
-            0x20 => value = u32::from_le_bytes(data[k as usize..][..4].try_into().unwrap()),
-            0x54 => value &= k,
-            0x05 => next += k as usize,
-            0x15 => next += jump(value == k),
-            0x25 => next += jump(value > k),
-            0x35 => next += jump(value >= k),
-            0x45 => next += jump(value & k != 0),
-            0x06 => return k,
+            LOAD => value = u32::from_le_bytes(data[k as usize..][..4].try_into().unwrap()),
+            AND => value &= k,
+            JUMP => next += k as usize,
+            IF_EQUAL => next += jump(value == k),
+            IF_ABOVE => next += jump(value > k),
+            IF_AT_LEAST => next += jump(value >= k),
+            IF_ANY_BIT => next += jump(value & k != 0),
+            RETURN => return k,
             _ => panic!("unknown instruction {code:#x}"),
         }
     }

@@ -22,7 +22,7 @@ use crate::{
 
 type Rights = BitFlags<AccessFs>;
 
-/// Refuses a `deny` or `protect` of the user's that only a mount could enforce.
+/// Refuses a `deny` or `protect` of the user's that only a mount or the broker could enforce.
 pub(crate) fn check_restrictions(
     policy: &Policy,
     layout: &Layout,
@@ -32,7 +32,9 @@ pub(crate) fn check_restrictions(
     let Some(rule) = written.find(|rule| lies_in_a_grant(rule, layout)) else { return Ok(()) };
     let removal = if rule.is_from_floor() { "" } else { "remove the rule, or " };
     Err(Step::Masks.refused(
-        format!("{rule} lies inside a grant, where it cannot be enforced without namespaces"),
+        format!(
+            "{rule} lies inside a grant, where it cannot be enforced without namespaces or a broker"
+        ),
         format!("{removal}grant less; or {}", no_namespaces.remedy),
     ))
 }

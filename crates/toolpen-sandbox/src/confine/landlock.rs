@@ -1,7 +1,7 @@
-//! The Landlock ruleset: a second wall behind the mounts, or the only one where there are none.
+//! The Landlock ruleset: a second wall behind the mounts or the broker, or else the only one.
 //!
 //! It asks for every right that the ABI in use knows, and fails rather than get fewer.
-//! Landlock only grants; denies inside a grant are the keeper's mounts.
+//! Landlock only grants; denies inside a grant are up to the keeper's mounts or the broker.
 
 use std::{
     error::Error,

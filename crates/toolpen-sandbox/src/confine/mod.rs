@@ -1,5 +1,6 @@
 //! What a process does to itself: it enters namespaces, and then gives up its rights for good.
 
+pub(crate) mod bpf;
 #[cfg(test)]
 pub(crate) mod evaluate;
 mod in_place;
@@ -15,8 +16,11 @@ use nix::{
     unistd::{getegid, geteuid},
 };
 use rustix::{
+    io::Errno,
     mount::{FsOpenFlags, fsopen},
-    thread::{CapabilitySet, CapabilitySets, set_capabilities},
+    thread::{
+        CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities,
+    },
 };
 use toolpen_policy::NetworkMode;
 
@@ -77,7 +81,7 @@ pub(crate) fn give_up_rights(
 }
 
 fn drop_privileges() -> io::Result<()> {
-    match sys::empty_bounding_set() {
+    match empty_bounding_set() {
         // Outside a user namespace only root may. `no_new_privs` keeps the set out of reach anyway.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
         emptied => emptied?,
@@ -87,4 +91,15 @@ fn drop_privileges() -> io::Result<()> {
     prctl::set_no_new_privs()?;
     // Commands run as the same user: this hides the worker's memory and descriptors from them.
     Ok(prctl::set_dumpable(false)?)
+}
+
+/// Goes by number until the kernel knows no more, since it may have capabilities that rustix lacks.
+fn empty_bounding_set() -> io::Result<()> {
+    for number in 0..u64::BITS {
+        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << number)) {
+            Err(Errno::INVAL) => break,
+            removed => removed?,
+        }
+    }
+    Ok(())
 }

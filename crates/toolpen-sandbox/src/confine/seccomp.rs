@@ -9,11 +9,14 @@ use libc::c_long;
 use nix::unistd::{getpid, getppid};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen as Width, SeccompCmpOp as Is,
-    SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
+    SeccompCondition, SeccompFilter, SeccompRule,
 };
 use toolpen_policy::{NetworkMode, network::Network};
 
-use super::abi;
+use super::{
+    abi,
+    bpf::{IF_AT_LEAST, IF_EQUAL, LOAD, answer_if, errno, number, step},
+};
 use crate::{Mechanism, Spec};
 
 /// Refused with EPERM, whatever the arguments.
@@ -191,28 +194,16 @@ fn refused_without_namespaces(
 
 /// seccompiler gives a filter one error code, and a second filter would slow every call.
 fn absent_calls() -> BpfProgram {
-    const LOAD: u16 = 0x20;
-    const JUMP_IF_EQUAL: u16 = 0x15;
-    const JUMP_IF_AT_LEAST: u16 = 0x35;
-    const RETURN: u16 = 0x06;
-    let enosys = libc::SECCOMP_RET_ERRNO | libc::ENOSYS.unsigned_abs();
-    let numbers = ABSENT.iter().filter_map(|call| u32::try_from(*call).ok());
-    let mut program = vec![sock_filter { code: LOAD, jt: 0, jf: 0, k: 0 }];
-    for (code, k) in numbers.map(|call| (JUMP_IF_EQUAL, call)).chain([(JUMP_IF_AT_LEAST, X32)]) {
-        program.push(sock_filter { code, jt: 0, jf: 1, k });
-        program.push(sock_filter { code: RETURN, jt: 0, jf: 0, k: enosys });
-    }
-    program
+    let absent = ABSENT.iter().map(|call| (IF_EQUAL, number(*call))).chain([(IF_AT_LEAST, X32)]);
+    let answers = absent.flat_map(|(test, value)| answer_if(test, value, errno(libc::ENOSYS)));
+    [step(LOAD, 0, 0, 0)].into_iter().chain(answers).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use libc::*;
 
-    use super::{
-        super::evaluate::{errno, evaluate},
-        *,
-    };
+    use super::{super::evaluate::evaluate, *};
 
     fn action(mechanism: Mechanism, landlock: u32, call: c_long, arguments: &[i32]) -> u32 {
         let program = program(mechanism, landlock, &Network::default()).unwrap();

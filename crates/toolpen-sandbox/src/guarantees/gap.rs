@@ -152,7 +152,8 @@ pub(super) fn refusal(required: &[Gap], policy: &Policy) -> SetupError {
     )
 }
 
-/// Without mounts, nothing keeps commands from a policy, profile or binary inside a write grant.
+/// With neither namespaces nor a broker, nothing keeps commands from a policy, profile or binary
+/// inside a write grant.
 pub(super) fn own_files_exposed(policy: &Policy) -> impl Iterator<Item = String> {
     let own = policy.restrictions().filter(|rule| rule.author == Author::Toolpen);
     let exposed = own.map(|rule| rule.path()).filter(|path| {

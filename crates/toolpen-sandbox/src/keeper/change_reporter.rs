@@ -9,13 +9,12 @@ use std::{
 
 use rustix::fs::FileType;
 use toolpen_git::{Stamp, sensitive_settings};
-use toolpen_policy::{Rule, git::read_small};
+use toolpen_policy::{Rule, git::read_small, text::short_list};
 
-use super::listing;
+use super::{git_settings::is_git_settings, listing};
 
 /// Entries of one watched folder that are compared.
 const MAX_ENTRIES: usize = 500;
-const MAX_NAMED: usize = 5;
 
 #[derive(Default)]
 pub(super) struct ChangeReporter(BTreeMap<PathBuf, Watched>);
@@ -62,19 +61,6 @@ impl ChangeReporter {
             "the host's git, editor or agents act on these, so the user should review the change";
         short_list(&changed).map(|names| format!("changed or new: {names}; {advice}"))
     }
-}
-
-/// Whether `path` is one of the two files that hold a repository's settings.
-pub(super) fn is_git_settings(path: &Path) -> bool {
-    (path.ends_with("config") || path.ends_with("config.worktree"))
-        && path.with_file_name("HEAD").exists()
-}
-
-/// A list for a message, which is short however many `names` there are.
-pub(super) fn short_list(names: &[String]) -> Option<String> {
-    let more = names.len().saturating_sub(MAX_NAMED);
-    let rest = if more > 0 { format!(" and {more} more") } else { String::new() };
-    (!names.is_empty()).then(|| names[..names.len() - more].join(", ") + &rest)
 }
 
 /// Of a file, or of the files under a folder. `None` if there is nothing. Of git's settings, only

@@ -56,7 +56,7 @@ impl<'p> Classifier<'p> {
             let leads_to_a_grant = policy.grants().iter().any(|grant| grant.reaches_into(path));
             return (None, (is_folder && leads_to_a_grant).then(Inherited::default));
         }
-        let target = if is_folder { Target::folder(path) } else { Target::file(path) };
+        let target = Target::new(path, is_folder);
         let restriction = |access| match policy.decide(access, target).reason {
             Reason::Restricted(rule) => Some(rule),
             _ => None,

@@ -9,11 +9,11 @@ use std::{
 };
 
 use rustix::fs::FileType;
-use toolpen_policy::{Author, NetworkMode, Rule, resolve};
+use toolpen_policy::{Author, NetworkMode, Rule, resolve, text::short_list};
 
 use super::{
     HostSockets, Recording,
-    change_reporter::{ChangeReporter, is_git_settings, short_list},
+    change_reporter::ChangeReporter,
     classifier::{Action, Classifier, Inherited, TraversableFolders},
     git_files::GitFiles,
     git_guard::GitGuard,
@@ -417,7 +417,9 @@ impl<'p> Enforcer<'p> {
 
     /// The shipped protects are only reported, or `git clone` and `git init` would fail half-way.
     fn protected_path_appeared(&mut self, path: PathBuf, rule: &Rule) -> io::Result<()> {
-        if let Some(folder) = path.parent().filter(|_| self.calls == 0 && is_git_settings(&path)) {
+        if let Some(folder) =
+            path.parent().filter(|_| self.calls == 0 && git_settings::is_git_settings(&path))
+        {
             // The user may have pointed git to other programs.
             self.git_guard.resolve(folder, &mut self.reporter, false);
         }

@@ -15,7 +15,12 @@ use std::{
 
 use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 use toolpen_git::work_trees;
-use toolpen_policy::{Access, Author, Policy, Reason, Target, git::read_small, resolve};
+use toolpen_policy::{
+    Access, Author, Policy, Reason, Target,
+    git::{config::counted_variables, read_small},
+    resolve,
+    text::bytes_without_bom,
+};
 
 use crate::secret_view::STAND_IN_MARK;
 
@@ -30,15 +35,9 @@ pub(crate) fn git_variables(
     folder: &Path,
     taken: usize,
 ) -> Vec<(OsString, OsString)> {
-    let settings = settings(folder);
-    let count = ("GIT_CONFIG_COUNT".into(), (taken + settings.len()).to_string().into());
-    let numbered = (taken..).zip(settings).flat_map(|(number, (key, value))| {
-        let name = |part| format!("GIT_CONFIG_{part}_{number}").into();
-        [(name("KEY"), key.into()), (name("VALUE"), value)]
-    });
     let global = policy.git_user_settings().global.as_ref();
     let global = global.map(|_| ("GIT_CONFIG_GLOBAL".into(), folder.join(GLOBAL_SETTINGS).into()));
-    numbered.chain([count]).chain(global).collect()
+    counted_variables(taken, settings(folder)).into_iter().chain(global).collect()
 }
 
 fn settings(folder: &Path) -> Vec<(&'static str, OsString)> {
@@ -160,5 +159,5 @@ fn users_own(policy: &Policy, file: &Option<String>) -> Option<Vec<u8>> {
     let real = resolve(Path::new(file.as_ref()?));
     let is_readable = policy.decide(Access::Read, Target::file(&real)).is_allowed();
     let text = is_readable.then(|| read_small(&real).ok())??;
-    Some(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text).to_vec())
+    Some(bytes_without_bom(&text).to_vec())
 }

@@ -9,7 +9,7 @@ use std::{
     io,
     os::unix::{fs::FileExt, net::UnixStream},
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     thread::sleep,
     time::Duration,
 };
@@ -19,10 +19,8 @@ use serde::{Deserialize, Serialize};
 use toolpen_git::{RefusedChange, judge_settings};
 use toolpen_policy::{Access, Author, RuleKind, Target, git::read_small_from};
 
-use super::{
-    change_reporter::is_git_settings, classifier::Classifier, messages::Request, read_only,
-};
-use crate::{error::errno_of, frame, sys::take_write_lease};
+use super::{classifier::Classifier, messages::Request, read_only};
+use crate::{error::errno_of, frame, lock, sys::take_write_lease};
 
 /// How often, and how long, to wait for other readers to close the file.
 const LEASE_ATTEMPTS: usize = 200;
@@ -45,7 +43,7 @@ pub(crate) struct SettingsRecorder(pub(super) Arc<Mutex<UnixStream>>);
 
 impl SettingsRecorder {
     pub(crate) fn record(&self, path: &Path, text: Vec<u8>) -> Recording {
-        let stream = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let stream = lock(&self.0);
         let request = Request::RecordSettings(OsString::from(path), text);
         let answer = frame::write(&*stream, &request).and_then(|()| frame::read(&*stream));
         answer.unwrap_or(Recording::Failed(libc::EIO))
@@ -71,6 +69,12 @@ pub(super) fn record(
         })
     });
     recorded.unwrap_or_else(|error| Recording::Failed(errno_of(&error).unwrap_or(libc::EIO)))
+}
+
+/// Whether `path` is one of the two files that hold a repository's settings.
+pub(super) fn is_git_settings(path: &Path) -> bool {
+    (path.ends_with("config") || path.ends_with("config.worktree"))
+        && path.with_file_name("HEAD").exists()
 }
 
 /// Whether commands could write `path`, but for the shipped protects.

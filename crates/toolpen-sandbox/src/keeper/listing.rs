@@ -5,7 +5,10 @@ use std::{
     fs::{File, Metadata},
     io,
     mem::MaybeUninit,
-    os::{fd::BorrowedFd, unix::ffi::OsStrExt},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::ffi::OsStrExt,
+    },
     path::Path,
 };
 
@@ -39,24 +42,29 @@ fn read(top: BorrowedFd, folder: &Path) -> io::Result<Listing> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let handle = File::from(openat2(top, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?);
     let metadata = handle.metadata()?;
+    Ok(Listing { entries: entries(&handle)?, folder: handle, metadata })
+}
+
+/// The names and kinds in a folder that has just been opened for reading.
+pub(crate) fn entries(folder: impl AsFd) -> rustix::io::Result<Vec<(OsString, FileType)>> {
     let mut buffer = [const { MaybeUninit::uninit() }; 16 << 10];
-    let mut listing = RawDir::new(&handle, &mut buffer);
+    let mut listing = RawDir::new(&folder, &mut buffer);
     let mut entries = Vec::new();
     while let Some(entry) = listing.next() {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         let kind = match entry.file_type() {
             _ if name == "." || name == ".." => continue,
-            FileType::Unknown => match mode_in(&handle, name) {
-                Ok(mode) => FileType::from_raw_mode(mode),
-                Err(error) if is_gone(&error) => continue,
+            FileType::Unknown => match statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(status) => FileType::from_raw_mode(status.st_mode),
+                Err(error) if is_gone(&error.into()) => continue,
                 Err(error) => return Err(error),
             },
             kind => kind,
         };
         entries.push((name.to_owned(), kind));
     }
-    Ok(Listing { folder: handle, metadata, entries })
+    Ok(entries)
 }
 
 /// The kind and the permissions of an entry, which may be a link.

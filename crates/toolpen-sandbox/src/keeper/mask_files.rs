@@ -15,10 +15,7 @@ use std::{
 use rustix::fs::{AtFlags, Mode, OFlags, fchmod, fstat, lstat, mkdirat, openat, unlinkat};
 
 use super::{HostSockets, listing::is_gone, mask_record::MaskRecord};
-use crate::root::mount::locate_in;
-
-/// Where commands see the keeper's folder.
-pub(crate) const OWN_FOLDER: &str = "/dev/.toolpen";
+use crate::{root::mount::locate_in, secret_view::view_mode};
 
 /// A folder that commands can read, and only the keeper can write.
 pub(crate) struct MaskFiles {
@@ -92,18 +89,17 @@ impl MaskFiles {
         locate_in(&self.folder, Path::new(if is_folder { "folder" } else { "file" }))
     }
 
-    /// A new file for one mask. It is executable if `real_mode` is, since git compares that.
+    /// A new file for one mask.
     pub(super) fn create_view(
         &mut self,
         content: Option<&[u8]>,
         real_mode: u32,
     ) -> io::Result<OwnedFd> {
         self.views_made += 1;
-        let is_executable = real_mode & libc::S_IFMT == libc::S_IFREG && real_mode & 0o100 != 0;
         let view = View {
             name: format!("view-{}", self.views_made),
             content: content.map(<[u8]>::to_vec),
-            readable_mode: if is_executable { 0o555 } else { 0o444 },
+            readable_mode: view_mode(real_mode),
         };
         write(&self.folder, &view)?;
         let file = locate_in(&self.folder, Path::new(&view.name))?;

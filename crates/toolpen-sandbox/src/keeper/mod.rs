@@ -5,6 +5,7 @@
 
 mod change_reporter;
 mod classifier;
+mod client;
 mod enforcer;
 mod fallback_reaper;
 mod filesystem;
@@ -27,15 +28,13 @@ mod watcher;
 
 use std::{
     fs, io,
-    net::Shutdown,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
     },
     path::{Path, PathBuf},
     process::exit,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
+    sync::Arc,
 };
 
 use nix::{
@@ -48,24 +47,25 @@ use nix::{
 };
 use toolpen_policy::{Policy, shortage::unless_short, text::tell};
 
-pub use self::mask_record::SECRETS_FILE;
 use self::{
     classifier::Classifier,
     enforcer::Enforcer,
     masks::Masks,
-    messages::{HiddenKeys, Reply, Request},
+    messages::{Reply, Request},
     scan::WatchState,
 };
+pub use self::{client::Keeper, mask_record::SECRETS_FILE};
 pub(crate) use self::{
     git_files::git_variables,
     git_settings::{Recording, SettingsRecorder},
     host_sockets::HostSockets,
-    mask_files::{MaskFiles, OWN_FOLDER},
+    listing::entries,
+    mask_files::MaskFiles,
     root_only::only_root_reads,
 };
 use crate::{
     SetupError, Step,
-    broker::{self, SavedCaches, TemporaryJournal},
+    broker::{SavedCaches, TemporaryJournal},
     error::During,
     frame, gate,
     process::kill_descendants,
@@ -83,7 +83,8 @@ pub(crate) const FAILED: i32 = 125;
 pub(crate) struct KeeperConfig<'p> {
     pub policy: &'p Policy,
     pub layout: Layout,
-    /// `None` without a mount namespace: the keeper then names what is exposed, and reports changes.
+    /// `None` without a mount namespace. With no broker either, the keeper can only name what is
+    /// exposed, and report changes.
     pub mounts: Option<(Root, MaskFiles)>,
     /// `Some` where the broker stands in for all mounts.
     pub temporary: Option<Arc<TemporaryJournal>>,
@@ -98,84 +99,6 @@ impl KeeperConfig<'_> {
     fn root_only(&self) -> Vec<PathBuf> {
         let in_root = |(root, _): &(Root, _)| only_root_reads(self.policy, root.top.as_fd());
         self.mounts.as_ref().map(in_root).unwrap_or_default()
-    }
-}
-
-/// The worker's socket to its keeper.
-pub struct Keeper {
-    socket: Arc<Mutex<UnixStream>>,
-    has_fallback_reaper: bool,
-    hidden_keys: Mutex<Arc<HiddenKeys>>,
-}
-
-impl Keeper {
-    pub(crate) fn greet(stream: UnixStream, scratch: &Path) -> io::Result<Self> {
-        frame::write(&stream, &scratch)?;
-        Ok(Self {
-            socket: Mutex::new(stream).into(),
-            has_fallback_reaper: false,
-            hidden_keys: Mutex::default(),
-        })
-    }
-
-    pub(crate) fn settings_recorder(&self) -> SettingsRecorder {
-        SettingsRecorder(Arc::clone(&self.socket))
-    }
-
-    pub(crate) fn wait_for_release(&self) -> io::Result<()> {
-        frame::read(&*self.socket.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// For a worker without a pid namespace, whose commands would outlive a killed keeper.
-    pub(crate) fn start_fallback_reaper(
-        &mut self,
-        scratch: &Path,
-        temporary: Option<Arc<TemporaryJournal>>,
-    ) -> io::Result<()> {
-        let socket = self.socket.lock().unwrap_or_else(PoisonError::into_inner).try_clone()?;
-        self.has_fallback_reaper = true;
-        fallback_reaper::start(socket, scratch.to_owned(), temporary)
-    }
-
-    /// Waits until every mask is in place, as they must be before a call runs programs.
-    /// Returns the warnings that the keeper has not given yet.
-    pub fn begin(&self) -> io::Result<Vec<String>> {
-        let Reply { mut warnings, masks_are_complete, locked, removable, .. } =
-            self.request(&Request::Begin)?;
-        broker::begin_call(locked, removable);
-        if !masks_are_complete {
-            let backed_up = broker::back_up_masks().inspect_err(|error| tell(&error.to_string()));
-            warnings.extend(backed_up?);
-        }
-        Ok(warnings)
-    }
-
-    /// Ends what [`Keeper::begin`] began. Returns the warnings, with what the call has changed.
-    pub fn end(&self) -> io::Result<Vec<String>> {
-        broker::end_call();
-        self.request(&Request::End).map(|reply| reply.warnings)
-    }
-
-    /// The masked dotenv files, each with the names of its keys that `reveal` could show.
-    pub fn hidden_keys(&self) -> Arc<HiddenKeys> {
-        Arc::clone(&self.hidden_keys.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    fn request(&self, request: &Request) -> io::Result<Reply> {
-        let stream = self.socket.lock().unwrap_or_else(PoisonError::into_inner);
-        let answer = frame::write(&*stream, request).and_then(|()| frame::read(&*stream));
-        if answer.is_err() && self.has_fallback_reaper {
-            // It ends the process once it has cleaned up, which the caller's exit would cut short.
-            let _ = stream.shutdown(Shutdown::Both);
-            loop {
-                thread::park();
-            }
-        }
-        let mut reply: Reply = answer?;
-        if let Some(keys) = reply.hidden_keys.take() {
-            *self.hidden_keys.lock().unwrap_or_else(PoisonError::into_inner) = keys.into();
-        }
-        Ok(reply)
     }
 }
 

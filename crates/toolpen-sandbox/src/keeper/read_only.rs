@@ -11,7 +11,7 @@ use std::{
 
 use rustix::{
     fs::{Mode, OFlags, StatVfsMountFlags, fstatvfs, openat},
-    mount::{OpenTreeFlags, UnmountFlags, open_tree},
+    mount::UnmountFlags,
     process::{chdir, fchdir},
 };
 use toolpen_policy::{Access, Rule, Target};
@@ -48,7 +48,7 @@ pub(super) fn pin(classifier: Classifier, found: &BTreeMap<PathBuf, Action>) -> 
     let held = found.iter().filter(|(path, action)| match action {
         // The rule that decides may float while another deny, or a protect, holds the place.
         Action::Mask(rule) => {
-            let target = if path.is_dir() { Target::folder(path) } else { Target::file(path) };
+            let target = Target::new(path, path.is_dir());
             // Or a rename could bring it under an `except`, and the next session would show it.
             policy.restrictions_on(Access::Write, target).any(is_anchored)
                 || policy.may_lift_beneath(rule, layout.mount_of(path).0)
@@ -83,10 +83,7 @@ pub(super) fn unmount(path: &Path) -> io::Result<()> {
 /// Opens the file that lies under the mount at `path`, through a bare copy of its folder's mount.
 pub(super) fn open_covered(path: &Path, access: OFlags) -> io::Result<File> {
     let (above, name) = split(path)?;
-    let copy = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_EMPTY_PATH;
-    let folder = open_tree(mount::locate(above)?, "", copy)?;
+    let folder = mount::bare_copy(mount::locate(above)?)?;
     let flags = access | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(openat(folder, name, flags, Mode::empty())?.into())
 }

@@ -7,6 +7,7 @@ use rustix::fs::FileType;
 use toolpen_policy::{Policy, Rule};
 
 use super::listing::{Listing, list_in, mode_in};
+use crate::root::relative;
 
 /// What in `/etc` is closed to others and not granted by name. Nothing, unless this is root.
 /// `top` is the folder that commands will see as `/`.
@@ -17,7 +18,7 @@ pub(crate) fn only_root_reads(policy: &Policy, top: BorrowedFd) -> Vec<PathBuf> 
     let mut pending = Vec::from_iter(geteuid().is_root().then(|| PathBuf::from("/etc")));
     let mut found = Vec::new();
     while let Some(folder) = pending.pop() {
-        let listed = list_in(top, folder.strip_prefix("/").unwrap_or(&folder));
+        let listed = list_in(top, relative(&folder));
         let Ok(Listing { folder: handle, entries, .. }) = listed else { continue };
         for (name, kind) in entries.into_iter().filter(|(_, kind)| *kind != FileType::Symlink) {
             let path = folder.join(&name);

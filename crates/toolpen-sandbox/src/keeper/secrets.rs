@@ -12,11 +12,11 @@ use toolpen_git::{Indexes, Input, Inputs, Stamp};
 use toolpen_policy::{
     Access, Author, Rule, Target,
     git::{read_small, read_small_from},
+    text::short_list,
 };
 
 use super::{
-    change_reporter::short_list, classifier::Classifier, listing, masks::Masks,
-    messages::HiddenKeys, read_only, scan::Changes,
+    classifier::Classifier, listing, masks::Masks, messages::HiddenKeys, read_only, scan::Changes,
 };
 use crate::secret_view::{STAND_IN_MARK, SecretView};
 

@@ -6,13 +6,15 @@
 use std::{
     io,
     os::fd::{AsFd, OwnedFd},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, OnceLock},
 };
 
 use nix::{
     fcntl::{FcntlArg, FdFlag, fcntl},
     pty::{OpenptyResult, Winsize, openpty},
 };
+
+use crate::lock;
 
 const RESERVED: usize = 32;
 
@@ -22,10 +24,10 @@ static RESERVE: OnceLock<Mutex<Vec<OpenptyResult>>> = OnceLock::new();
 pub fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let pty = open().or_else(|error| {
         let Some(reserve) = RESERVE.get() else { return Err(error) };
-        reserve.lock().unwrap_or_else(PoisonError::into_inner).pop().ok_or_else(|| {
+        lock(reserve).pop().ok_or_else(|| {
             io::Error::other(format!(
-                "a session on a host without namespaces has at most {RESERVED} terminals, and \
-                 none is left; run the command without `pty`"
+                "a session on a host with neither namespaces nor a broker has at most {RESERVED} \
+                 terminals, and none is left; run the command without `pty`"
             ))
         })
     })?;

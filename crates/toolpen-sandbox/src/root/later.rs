@@ -15,12 +15,12 @@ use std::{
 use rustix::{
     fs::{FileType, Mode, fstat, mknodat, renameat, symlinkat},
     io::Errno,
-    mount::{OpenTreeFlags, UnmountFlags, open_tree, unmount},
+    mount::{UnmountFlags, unmount},
     process::{chdir, chroot, fchdir},
 };
 use toolpen_policy::Link;
 
-use super::{Layout, Node, Root, create, make_folder, mount};
+use super::{Layout, Node, Root, create, make_folder, mount, relative};
 use crate::sys::mount_setattr;
 
 const SPARE_FOLDERS: usize = 4;
@@ -125,10 +125,7 @@ impl Root {
         if top == path || !matches!(node, Node::Scaffold | Node::Private { .. }) {
             return Ok(None);
         }
-        let flags = OpenTreeFlags::OPEN_TREE_CLONE
-            | OpenTreeFlags::OPEN_TREE_CLOEXEC
-            | OpenTreeFlags::AT_EMPTY_PATH;
-        let filesystem = open_tree(mount::locate(top)?, "", flags)?;
+        let filesystem = mount::bare_copy(mount::locate(top)?)?;
         mount_setattr(&filesystem, 0, libc::MOUNT_ATTR_RDONLY, false)?;
         let rest = path.strip_prefix(top).unwrap_or(path);
         let mut names: Vec<_> = rest.iter().filter_map(|name| name.to_str()).collect();
@@ -202,10 +199,6 @@ impl Drop for Stage<'_> {
         }
         let _ = chdir("/");
     }
-}
-
-fn relative(path: &Path) -> &Path {
-    path.strip_prefix("/").unwrap_or(path)
 }
 
 fn unless_there(made: rustix::io::Result<()>) -> io::Result<()> {

@@ -75,16 +75,13 @@ impl Root {
                     create(&mounts[above], path.strip_prefix(above).unwrap_or(path), node)?;
                 }
                 let Some(tree) = mounts.get(path) else { return Ok(()) };
-                mount::attach(
-                    tree,
-                    mount::locate_in(top, path.strip_prefix("/").unwrap_or(path))?,
-                )?;
+                mount::attach(tree, mount::locate_in(top, relative(path))?)?;
                 if *node == Node::Dev { mount::cover(tree, tree) } else { Ok(()) }
             };
             place().map_err(at(path))?;
         }
         for (path, copy) in copies {
-            let inside = mount::locate_in(top, path.strip_prefix("/").unwrap_or(&path));
+            let inside = mount::locate_in(top, relative(&path));
             inside.and_then(|file| mount::attach(copy, file)).map_err(at(&path))?;
         }
         for (path, node) in layout.nodes() {
@@ -176,4 +173,9 @@ fn make_folder(filesystem: impl AsFd, path: &Path) -> io::Result<()> {
         Ok(()) | Err(Errno::EXIST) => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// An absolute `path` as seen from a handle on some root.
+pub(crate) fn relative(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
 }

@@ -20,6 +20,10 @@ use crate::sys::mount_setattr;
 /// Neither set-user-id bits nor devices work on such a mount.
 pub(crate) const INERT: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 
+const CLONE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
+    .union(OpenTreeFlags::OPEN_TREE_CLOEXEC)
+    .union(OpenTreeFlags::AT_EMPTY_PATH);
+
 /// A handle on exactly `path`: no link is followed, and a final one is the result.
 pub(crate) fn locate_in(folder: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -65,15 +69,16 @@ pub(crate) fn create(kind: &str, options: &[(&str, &str)]) -> io::Result<OwnedFd
 
 /// A copy of `source` and the mounts beneath it, with the `MOUNT_ATTR_*` flags in `set` added.
 pub(crate) fn copy(source: impl AsFd, set: u64) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE
-        | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_EMPTY_PATH
-        | OpenTreeFlags::AT_RECURSIVE;
-    let tree = open_tree(source, "", flags)?;
+    let tree = open_tree(source, "", CLONE | OpenTreeFlags::AT_RECURSIVE)?;
     if set != 0 {
         mount_setattr(&tree, set, 0, true)?;
     }
     Ok(tree)
+}
+
+/// A copy of `source` without the mounts beneath it, which shows what they cover.
+pub(crate) fn bare_copy(source: impl AsFd) -> io::Result<OwnedFd> {
+    Ok(open_tree(source, "", CLONE)?)
 }
 
 pub(crate) fn attach(tree: impl AsFd, target: impl AsFd) -> io::Result<()> {

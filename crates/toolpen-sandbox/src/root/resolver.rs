@@ -12,7 +12,7 @@ use std::{
 use rustix::fs::{Mode, OFlags, fchmod, openat};
 use toolpen_policy::{Access, NetworkMode, Policy, Target};
 
-use super::{Root, mount};
+use super::{Root, mount, relative};
 
 const SETTINGS: &str = "/etc/resolv.conf";
 const HOSTS: &str = "/etc/hosts";
@@ -59,7 +59,7 @@ impl Root {
 
     /// Covers `path` with `text`, which is kept in `/dev` as `name`.
     fn cover(&self, path: &Path, name: &str, text: &str) -> io::Result<()> {
-        let target = match mount::locate_in(&self.top, path.strip_prefix("/").unwrap_or(path)) {
+        let target = match mount::locate_in(&self.top, relative(path)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             found => found?,
         };
