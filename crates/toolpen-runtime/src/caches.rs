@@ -81,7 +81,7 @@ impl SavedCaches {
 
 /// Removes a tree of any depth and any modes (Go's folders are read-only), and follows no link.
 /// Each folder is first moved up into `top`, so that no path grows too long to name.
-fn remove_tree(top: &Path) -> io::Result<()> {
+pub(crate) fn remove_tree(top: &Path) -> io::Result<()> {
     let flat = tempfile::tempdir_in(top)?.keep();
     let (mut pending, mut moved) = (vec![top.to_owned()], 0u64);
     while let Some(folder) = pending.pop() {

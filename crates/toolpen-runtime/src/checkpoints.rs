@@ -15,7 +15,7 @@ use toolpen_checkpoint::{
 use toolpen_protocol::programs;
 use toolpen_sandbox::folder_name_for;
 
-use crate::{Config, Error, Session, audit::Folder, pipeline::TOOLS_OF_PROGRAMS};
+use crate::{Config, Error, Session, audit::Folder, pipeline::TOOLS_THAT_RUN_PROGRAMS};
 
 const FILE_TOOLS: [&str; 3] = ["write_file", "patch", programs::WRITE_BYTES];
 /// How long a cancelled command gets to end, while what it writes still counts as its own.
@@ -102,7 +102,7 @@ impl Checkpoints {
     /// `None` if the tool only reads.
     pub(crate) async fn begin(&self, tool: &str, call: u64) -> Option<TrackedCall<'_>> {
         let writer = match tool {
-            _ if TOOLS_OF_PROGRAMS.contains(&tool) => Writer::Program,
+            _ if TOOLS_THAT_RUN_PROGRAMS.contains(&tool) => Writer::Program,
             _ if FILE_TOOLS.contains(&tool) => Writer::Tool,
             _ => return None,
         };

@@ -32,7 +32,7 @@ const MAX_CHANGED_FOLDERS: usize = 500;
 const ALIASES: [(&str, &str); 2] = [("todo_list", "todo"), ("process_manage", "process")];
 /// What the log calls the expansion of a message's references.
 const EXPAND: &str = "expand";
-pub(crate) const TOOLS_OF_PROGRAMS: [&str; 4] =
+pub(crate) const TOOLS_THAT_RUN_PROGRAMS: [&str; 4] =
     ["terminal", "process", "execute_code", programs::EXEC];
 const TOOLS_OF_SCRIPTS: [&str; 5] =
     ["terminal", "read_file", "write_file", "patch", "search_files"];
@@ -173,7 +173,7 @@ impl Pipeline {
     /// Adds the connections that were refused meanwhile to the result's `blocked`, and the causes
     /// that lie on the host.
     async fn run_tool(&self, tool: &str, arguments: Object, id: u64) -> Reply {
-        let source = TOOLS_OF_PROGRAMS.contains(&tool).then(|| source_of(&arguments));
+        let source = TOOLS_THAT_RUN_PROGRAMS.contains(&tool).then(|| source_of(&arguments));
         let network = self.policy.network();
         let has_routes = network.has_routes() || !network.credentials().is_empty();
         let watched = (source.is_some() && has_routes).then(|| self.recorder.failures.watch(id));
@@ -300,7 +300,7 @@ impl Pipeline {
             let (signature, arguments) =
                 self.admit(Caller::Model, &tool, arguments).map_err(|it| *it)?;
             admitted = Some(signature.name);
-            let watched = (TOOLS_OF_PROGRAMS.contains(&signature.name))
+            let watched = (TOOLS_THAT_RUN_PROGRAMS.contains(&signature.name))
                 .then(|| (self.recorder.failures.watch(entry.id), source_of(&arguments)));
             let asked = self.channel.ask(Job::Tool { name: tool, arguments });
             let mut reply = asked.await.map_err(failure)?;

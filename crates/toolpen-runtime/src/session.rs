@@ -15,7 +15,7 @@ use crate::{
     checkpoints::Checkpoints,
     grants::{Approver, Control, Giver, Grants},
     network::{Recorder, UrlScope},
-    pipeline::{Caller, Pipeline, TOOLS_OF_PROGRAMS},
+    pipeline::{Caller, Pipeline, TOOLS_THAT_RUN_PROGRAMS},
     warn::warn_once,
 };
 
@@ -67,7 +67,7 @@ impl Session {
         let has_network = !self.pipeline.is_confined
             || network.has_routes()
             || network.mode() == NetworkMode::Host;
-        let reaches_network = |tool| has_network && TOOLS_OF_PROGRAMS.contains(tool);
+        let reaches_network = |tool| has_network && TOOLS_THAT_RUN_PROGRAMS.contains(tool);
         let tools = self.pipeline.tools().map(|it| ToolSpec::new(it, reaches_network(&it.name)));
         tools.chain(self.approver.as_ref().and_then(|_| self.request_tool())).collect()
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use toolpen_policy::{Access, Guarantee, Policy, Target};
+use toolpen_policy::{Access, Guarantee, Policy, Target, text::short_list};
 use toolpen_sandbox::broker::mirrored_path;
 
 use crate::call::Call;
@@ -15,7 +15,6 @@ use crate::call::Call;
 /// Entries read in one folder.
 const MAX_ENTRIES: usize = 512;
 const MAX_REMEMBERED: usize = 4096;
-const MAX_NAMED: usize = 5;
 
 /// The entries that have been judged already.
 #[derive(Default)]
@@ -33,19 +32,12 @@ impl Leftovers {
             .filter(|path| seen.len() < MAX_REMEMBERED && seen.insert(path.clone()))
             .filter(|path| !leads_to_a_grant(path, policy))
             .collect();
-        if new.is_empty() {
-            return;
-        }
         new.sort();
-        let named: Vec<_> = new.iter().take(MAX_NAMED).map(|path| format!("{path:?}")).collect();
-        let more = match new.len() - named.len() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
+        let names: Vec<_> = new.iter().map(|path| format!("{path:?}")).collect();
+        let Some(list) = short_list(&names) else { return };
         call.warn(format!(
-            "{}{more} will be lost when the session ends: outside the grants, home and the folders \
+            "{list} will be lost when the session ends: outside the grants, home and the folders \
              around the workspace are the sandbox's own. Keep work under {:?}.",
-            named.join(", "),
             policy.workspace()
         ));
     }

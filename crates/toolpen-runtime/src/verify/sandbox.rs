@@ -4,7 +4,6 @@
 use std::{
     collections::HashMap,
     fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -21,7 +20,7 @@ use toolpen_sandbox::{Findings, SECRETS_FILE};
 use toolpen_tools::Setup;
 
 use super::proxy::{Openings, ProxyAddress};
-use crate::{Config, Error, channel::Channel, network::NetworkThread};
+use crate::{Config, Error, caches::remove_tree, channel::Channel, network::NetworkThread};
 
 /// Keeps a request well inside a frame.
 const PATHS_AT_ONCE: usize = 500;
@@ -115,12 +114,6 @@ impl State {
 impl Drop for State {
     /// An overlay leaves folders that their owner must open before they can be removed.
     fn drop(&mut self) {
-        let mut pending = vec![self.0.path().to_owned()];
-        while let Some(folder) = pending.pop() {
-            let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(0o700));
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            let folders = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
-            pending.extend(folders.map(|it| it.path()));
-        }
+        let _ = remove_tree(self.0.path());
     }
 }

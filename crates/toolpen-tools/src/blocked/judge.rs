@@ -5,20 +5,19 @@ use std::{
     fs,
     io::{ErrorKind, Read},
     os::unix::fs::MetadataExt,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-use toolpen_policy::{Access, Denial, Guarantee, Policy, Reason, RuleKind, Target};
+use toolpen_policy::{
+    Access, Denial, Guarantee, Policy, Reason, RuleKind, Target, internals::resolve_with,
+};
+use toolpen_sandbox::KEEPER_FOLDER;
 
 use super::{complaints::Symptom, stores};
 use crate::files::open_for_read;
 
 /// Entries in one result's `blocked`.
 pub(super) const MAX_DENIALS: usize = 5;
-/// Masks are mounted from the file system that holds this folder.
-const MASK_STORE: &str = "/dev/.toolpen";
-/// The kernel's own bound on the links in one path.
-const MAX_LINKS: usize = 40;
 /// The sandbox has its own of these, whatever the policy says.
 const OWN: [&str; 11] = [
     "/proc",
@@ -103,7 +102,7 @@ impl<'a> Judge<'a> {
     /// For a path that a command names, if a mask stands there.
     pub(super) fn mask(&self, path: &Path, writes: bool) -> Option<Denial> {
         let device = |path: &Path| path.metadata().ok().map(|found| found.dev());
-        let masks = (*self.mask_device.get_or_init(|| device(MASK_STORE.as_ref())))?;
+        let masks = (*self.mask_device.get_or_init(|| device(KEEPER_FOLDER.as_ref())))?;
         let path = (device(path)? == masks).then(|| self.resolve(path))?;
         // More than the stand-in's own line is what the policy means to show.
         let shows_a_part = || fs::read_to_string(&path).is_ok_and(|it| it.lines().count() > 1);
@@ -149,28 +148,7 @@ impl<'a> Judge<'a> {
 
     /// Follows only the links that a command can see.
     pub(super) fn resolve(&self, path: &Path) -> PathBuf {
-        let mut real = PathBuf::new();
-        self.walk(path, &mut real, &mut 0);
-        real
-    }
-
-    fn walk(&self, path: &Path, real: &mut PathBuf, links: &mut usize) {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(real.pop()),
-                name => {
-                    real.push(name);
-                    if *links < MAX_LINKS
-                        && let Some(target) = self.link_at(real)
-                    {
-                        *links += 1;
-                        real.pop();
-                        self.walk(&target, real, links);
-                    }
-                }
-            }
-        }
+        resolve_with(path, |it| self.link_at(it))
     }
 
     /// What the `#!` line of a script that a command can read names.
@@ -197,7 +175,7 @@ impl<'a> Judge<'a> {
 
     fn target<'p>(&self, path: &'p Path) -> Target<'p> {
         let is_folder = (self.in_private_root || self.is_in_a_grant(path)) && path.is_dir();
-        if is_folder { Target::folder(path) } else { Target::file(path) }
+        Target::new(path, is_folder)
     }
 
     fn is_present(&self, path: &Path) -> bool {
@@ -264,7 +242,9 @@ pub(super) const SEE_DOCTOR: &str = "`toolpen doctor` tells the user how to get 
 
 /// The `rule` of a block that is due to the host.
 pub(super) fn without(guarantee: Guarantee, effect: &str) -> String {
-    format!("this host's lack of the guarantee `{guarantee}` (without namespaces, {effect})")
+    format!(
+        "this host's lack of the guarantee `{guarantee}` (without namespaces or a broker, {effect})"
+    )
 }
 
 fn is_absent(path: &Path) -> bool {

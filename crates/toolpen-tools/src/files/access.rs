@@ -209,7 +209,7 @@ pub(super) fn check_both(
     real_path: &Path,
     is_folder: bool,
 ) -> Result<(), Denial> {
-    let target = |path| if is_folder { Target::folder(path) } else { Target::file(path) };
+    let target = |path| Target::new(path, is_folder);
     policy.check(access, target(real_path))?;
     // A link needs no grant of its own, but a rule against its name holds.
     let name = name_as_asked(asked);

@@ -56,9 +56,10 @@ fn names_in(real_path: &Path) -> impl Iterator<Item = String> + use<> {
 }
 
 fn is_readable(policy: &Policy, path: &Path) -> bool {
-    let target = if path.is_dir() { Target::folder } else { Target::file };
-    let real_path = resolve(path);
-    [path, &real_path].iter().all(|it| policy.decide(Access::Read, target(it)).is_allowed())
+    let (real_path, is_folder) = (resolve(path), path.is_dir());
+    [path, &real_path]
+        .iter()
+        .all(|it| policy.decide(Access::Read, Target::new(it, is_folder)).is_allowed())
 }
 
 /// A name as it would be typed: composed, and with plain spaces and quotes.

@@ -11,10 +11,6 @@ use std::{
     time::Duration,
 };
 
-use nix::{
-    errno::Errno,
-    poll::{PollFd, PollFlags, PollTimeout, poll},
-};
 use toolpen_context::references::GitError;
 use toolpen_policy::resolve;
 use toolpen_sandbox::process::{Exit, Program, Tree};
@@ -22,7 +18,7 @@ use toolpen_sandbox::process::{Exit, Program, Tree};
 use super::{folders::readable, request::Request};
 use crate::{
     files::decode_line,
-    shell::{empty_input, find_program},
+    shell::{self, empty_input, find_program},
 };
 
 const MAX_OUTPUT_BYTES: usize = 48 << 20;
@@ -138,14 +134,8 @@ impl<'a> Repository<'a> {
             let fds = (open.iter().map(|(_, pipe)| pipe.as_fd()))
                 .chain(open.is_empty().then(|| tree.as_fd()))
                 .chain([self.request.call.cancel.as_fd()]);
-            let mut polled: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            match poll(&mut polled, PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)) {
-                Ok(_) | Err(Errno::EINTR) => {}
-                Err(errno) => return Err(failed(errno)),
-            }
-            let Some(ready) = polled.iter().position(|fd| fd.any() != Some(false)) else {
-                continue;
-            };
+            let is_ready = shell::readable(fds, Some(left)).map_err(failed)?;
+            let Some(ready) = is_ready.iter().position(|it| *it) else { continue };
             if let Some((stream, pipe)) = open.get_mut(ready) {
                 match pipe.read(&mut buffer).map_err(failed)? {
                     0 => drop(open.remove(ready)),

@@ -3,6 +3,7 @@
 //! A client with the real URL would open a TLS connection of its own, to which nothing can be added.
 
 use toolpen_net::CredentialRoute;
+use toolpen_policy::git::config::counted_variables;
 use toolpen_tools::Setup;
 use url::{Position, Url};
 
@@ -32,10 +33,8 @@ fn git(routes: &[CredentialRoute], setup: &mut Setup) {
         setup.injected.git.retain(|(key, _)| !GIT_KEYS.iter().any(|it| key.starts_with(it)));
         return setup.injected.git.extend(settings);
     }
-    for (number, (key, value)) in settings.enumerate() {
-        set(setup, &format!("GIT_CONFIG_KEY_{number}"), &key);
-        set(setup, &format!("GIT_CONFIG_VALUE_{number}"), &value);
-        set(setup, "GIT_CONFIG_COUNT", &(number + 1).to_string());
+    for (name, value) in counted_variables::<String>(0, settings) {
+        set(setup, &name, &value);
     }
 }
 

@@ -108,7 +108,8 @@ impl Porter<'_> {
         self.setup.injected.files.push(copy);
     }
 
-    /// Without namespaces caches are read-only, and cargo downloads only into its home.
+    /// With neither namespaces nor a broker, caches are read-only, and cargo downloads only into
+    /// its home.
     fn make_room_for_crates(&mut self, cargo_home: &Path, settings: &str) {
         let (policy, settings) = (&self.setup.policy, cargo_home.join(settings));
         let any = Endpoint::parse(ANY_HOST, 443);

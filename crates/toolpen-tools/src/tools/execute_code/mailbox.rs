@@ -13,14 +13,10 @@ use std::{
     path::Path,
 };
 
-use nix::{
-    errno::Errno,
-    poll::{PollFd, PollFlags, PollTimeout, poll},
-};
 use rustix::fs::{Mode, OFlags, mkfifoat, openat};
 use toolpen_protocol::Object;
 
-use crate::cancel::Cancel;
+use crate::{cancel::Cancel, shell::readable};
 
 const BELL: &str = "bell";
 const NAME_BYTES: usize = 16;
@@ -94,11 +90,7 @@ impl Read for &Mailbox {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 result => return result,
             }
-            let fds = [self.bell.as_fd(), self.closed.as_fd()];
-            match poll(&mut fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)), PollTimeout::NONE) {
-                Ok(_) | Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
+            readable([self.bell.as_fd(), self.closed.as_fd()], None)?;
         }
         Ok(0)
     }
