@@ -48,8 +48,6 @@ signal.setitimer(signal.ITIMER_REAL, 0)
 print(signals, len(os.listdir("/proc/self/fd")))
 """
 SUITES = ["test_os", "test_posix", "test_shutil", "test_tempfile", "test_subprocess"]
-# The tests that pass with mounts and not under the broker. docs/hosts.md gives the reasons.
-DIFFERENCES = set()
 
 
 @pytest.fixture(autouse=True)
@@ -125,5 +123,5 @@ def test_cpythons_own_tests_pass_as_they_do_with_mounts(host):
     brokered = passing_tests(host, suites)
     host.launcher.clear()
     mounted = passing_tests(host, suites)
-    assert len(mounted) > 500 and mounted - brokered <= DIFFERENCES, sorted(mounted - brokered)
+    assert len(mounted) > 500 and mounted <= brokered, sorted(mounted - brokered)
     report(with_mounts=len(mounted), under_broker=len(brokered), only=sorted(mounted - brokered))

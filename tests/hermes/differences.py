@@ -285,7 +285,7 @@ TERMINAL = [
     Difference(
         "terminal",
         "output",
-        "The head and tail fill the cap, and the marker comes on top; Hermes counts it in.",
+        "The marker counts toward the cap, and the cuts may fall a little apart from Hermes'.",
         lambda args, hermes, ours: cut_alike(hermes["output"], ours["output"]),
     ),
     Difference(

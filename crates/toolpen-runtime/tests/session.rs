@@ -1,6 +1,6 @@
 //! The Rust API, in a program that is its own worker. That takes its own `main`, so no harness.
 
-use std::{sync::mpsc, thread, time::Duration};
+use std::{fs, sync::mpsc, thread, time::Duration};
 
 use serde_json::json;
 use tokio::runtime::{Builder, Runtime};
@@ -11,6 +11,14 @@ fn main() {
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
     let (sender, warnings) = mpsc::channel();
     toolpen_runtime::set_warning_handler(move |warning| sender.send(warning.to_owned()).unwrap());
+    let run = |test: fn(&Runtime, &Options), backend| {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut options = Options::default();
+        options.home = Some(scratch.path().join("profiles"));
+        options.workspace = Some(scratch.path().to_owned());
+        options.backend = Some(backend);
+        test(&runtime, &options);
+    };
     let tests = [
         a_session_outlives_the_thread_that_opened_it,
         dropping_a_call_ends_its_command,
@@ -19,14 +27,10 @@ fn main() {
     ];
     for backend in [Backend::Local, Backend::Sandbox] {
         for test in tests {
-            let scratch = tempfile::tempdir().unwrap();
-            let mut options = Options::default();
-            options.home = Some(scratch.path().join("profiles"));
-            options.workspace = Some(scratch.path().to_owned());
-            options.backend = Some(backend);
-            test(&runtime, &options);
+            run(test, backend);
         }
     }
+    run(only_an_approved_request_opens_a_folder, Backend::Sandbox);
     let about_local: Vec<_> =
         warnings.try_iter().filter(|it| it.contains("local backend")).collect();
     assert_eq!(about_local.len(), 1, "several local sessions give the handler one warning");
@@ -106,6 +110,23 @@ fn programs_get_exact_bytes_and_errnos(runtime: &Runtime, options: &Options) {
         assert!(missing.path.unwrap().ends_with("api/none"));
         let refused = session.read_bytes(".env").await.unwrap_err();
         assert_eq!((refused.errno, &*refused.denied.unwrap().access), (Some(13), "read"));
+        session.close().await;
+    });
+}
+
+fn only_an_approved_request_opens_a_folder(runtime: &Runtime, options: &Options) {
+    runtime.block_on(async {
+        let mut session = Session::open(&options.resolve().unwrap()).await.unwrap();
+        session.on_access_request(|request| async move { request.reason == "good" });
+        for (reason, is_approved) in [("bad", false), ("good", true)] {
+            let folder = tempfile::tempdir().unwrap();
+            fs::write(folder.path().join("a"), "data").unwrap();
+            let cat = json!({ "command": format!("cat {:?}", folder.path().join("a")) });
+            assert_ne!(session.call("terminal", cat.clone()).await["output"], "data");
+            let request = json!({ "access": "read", "target": folder.path(), "reason": reason });
+            assert_eq!(session.call("request_access", request).await["granted"], is_approved);
+            assert_eq!(session.call("terminal", cat).await["output"] == "data", is_approved);
+        }
         session.close().await;
     });
 }
