@@ -50,7 +50,7 @@ def run(host: Host) -> Iterator[Row]:
             ]:
                 yield Row(f"1 GB by {way}", "directly", *compare(get, option), max_ratio=2)
             after = peak_mb(session.pid)
-            yield Row("Peak resident after those", "before", after, before, unit="MB")
+            yield Row("Peak resident after those", "the session before", after, before, unit="MB")
             ours, theirs = compare(f"{python} peers.py each {port}")
             work = "A new connection and request by CONNECT"
             yield Row(work, "directly", ours, theirs, max_figure=round(theirs + 1, 2))

@@ -37,7 +37,9 @@ def run(host: Host) -> Iterator[Row]:
             limit = round(times[1] + MAX_ADDED_MS)
             yield Row(f"`{work}` of 100 MiB", "Python on the host", *times, max_figure=limit)
         _check(pen.read_bytes("a.bin") == data)
-        yield Row("… toolpen's peak memory", "before them", peak_mb(server), before, unit="MB")
+        yield Row(
+            "… toolpen's peak memory", "the session before", peak_mb(server), before, unit="MB"
+        )
 
 
 def _check(is_right: bool) -> None:

@@ -41,5 +41,11 @@ def run(host: Host) -> Iterator[Row]:
         for tool, (what, arguments) in works.items():
             large, small = (partial(session.call, tool, **arguments(n)) for n in (10, 1))
             times = median_ms(large, small, rounds=30)
-            yield Row(f"`{tool}`, ten times the {what}", "the usual", *times, max_ratio=10)
-        yield Row("Peak resident after those", "before", peak_mb(session.pid), usual, unit="MB")
+            yield Row(f"`{tool}`, ten times the {what}", "the usual input", *times, max_ratio=10)
+        yield Row(
+            "Peak resident after those",
+            "the session before",
+            peak_mb(session.pid),
+            usual,
+            unit="MB",
+        )

@@ -45,7 +45,7 @@ def test_a_revisions_parents_are_read_from_that_revision(host, parent):
     [
         ("gone:base.toml", "no commit"),
         ("--all:base.toml", "no commit"),
-        ("main:new.toml", "no such file"),
+        ("main:new.toml", "no such file; if the policy is new"),
         ("main:policy", "no such file"),
         ("main:../policy.toml", "outside the repository"),
     ],

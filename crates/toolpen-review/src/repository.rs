@@ -50,7 +50,12 @@ impl Revision {
 
     /// The text of the file with that name.
     pub(crate) fn read(&self, name: &Path) -> io::Result<String> {
-        let absent = || io::Error::other(format!("commit {:.12} has no such file", self.commit));
+        let absent = || {
+            io::Error::new(
+                io::ErrorKind::NotFound,
+                format!("commit {:.12} has no such file", self.commit),
+            )
+        };
         let name = name.as_os_str().as_bytes();
         if name.contains(&b'\n') {
             return Err(absent());

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    fs,
+    fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -66,8 +66,14 @@ impl Baseline {
                     Revision::find(folder, revision).map_err(|it| refuse(it.to_string()))?;
                 let is_from_here = path.starts_with("./") || path.starts_with("../");
                 let file = if is_from_here { folder } else { &revision.top }.join(path);
-                if revision.name_of(&file).is_none() {
+                let Some(inside) = revision.name_of(&file) else {
                     return Err(refuse(format!("{file:?} lies outside the repository")));
+                };
+                if let Some(absent) =
+                    revision.read(&inside).err().filter(|it| it.kind() == io::ErrorKind::NotFound)
+                {
+                    let remedy = "if the policy is new, compare it with the one that it replaces, such as `workspace`";
+                    return Err(Origin::whole(name).error(absent.to_string(), remedy));
                 }
                 (Some(revision), file.display().to_string())
             }

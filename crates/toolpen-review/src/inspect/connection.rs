@@ -28,6 +28,9 @@ pub(super) fn explain_connection(policy: &Policy, to: &Endpoint) -> Explanation 
                 Host::Name(_) => {
                     "through the proxy, which checks the name's addresses at connection time: one that is not public needs a rule of its own"
                 }
+                Host::Address(address) if address.is_ipv4() => {
+                    "through the proxy, or over plain TCP"
+                }
                 Host::Address(_) => "through the proxy; a program that ignores it reaches nothing",
             };
             (rule, Allowed.because(detail), None)

@@ -1,6 +1,9 @@
 //! `toolpen context` and `toolpen expand`: text for a model on stdout, notes for the user on stderr.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
 
 use serde_json::Value;
 use toolpen_runtime::{Entry, Options, Session};
@@ -18,6 +21,8 @@ pub(crate) fn context(options: &Options, json: bool) -> Result<(), Fatal> {
         say_json(&serde_json::to_value(&context)?);
     } else if !context.text.is_empty() {
         say(context.text.trim_end());
+    } else if io::stdout().is_terminal() {
+        complain("no rule file, such as AGENTS.md, applies here, so a model would get no context");
     }
     Ok(())
 }

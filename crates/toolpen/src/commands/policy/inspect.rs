@@ -51,9 +51,9 @@ pub(super) fn list(options: &Options, json: bool) -> Result<bool, Fatal> {
     } else {
         for Listed { name, description, error, .. } in &policies {
             say(&match error {
-                Some(error) => format!("{name:<10} does not load: {error}"),
-                None if description.is_empty() => format!("{name:<10} (no opening comment)"),
-                None => format!("{name:<10} {description}"),
+                Some(error) => format!("{name:<12} does not load: {error}"),
+                None if description.is_empty() => format!("{name:<12} (no opening comment)"),
+                None => format!("{name:<12} {description}"),
             });
         }
     }
