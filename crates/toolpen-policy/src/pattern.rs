@@ -273,8 +273,8 @@ fn is_simple_choice(text: &str) -> bool {
 fn fits_around(text: &[u8], star: usize, name: &[u8], any_case: bool) -> bool {
     let (head, tail) = (&text[..star], &text[star + 1..]);
     name.len() >= head.len() + tail.len()
-        && same(head, &name[..head.len()], any_case)
         && same(tail, &name[name.len() - tail.len()..], any_case)
+        && same(head, &name[..head.len()], any_case)
 }
 
 fn glob(text: &str, any_case: bool) -> Result<Glob, globset::Error> {

@@ -15,7 +15,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{CWD, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstatfs, openat2},
+    fs::{CWD, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstat, fstatfs, openat2},
     io::Errno,
 };
 use toolpen_policy::{Access, Denial, Policy, Reason, Target, name_as_asked, resolve};
@@ -96,7 +96,7 @@ impl ReadableFile {
 pub(crate) fn open_for_read(policy: &Policy, path: &Path) -> Result<ReadableFile, AccessError> {
     let found = locate(policy, Access::Read, path)?;
     let open = || -> Result<File, AccessError> {
-        require_regular(&found.handle, &found.metadata, &found.real_path)?;
+        require_regular(&found.handle, found.metadata.mode(), &found.real_path)?;
         // A few regular files, such as /proc/kmsg, would otherwise wait for content forever.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK;
         Ok(open_with(&handle_path(&found.handle), flags, ResolveFlags::empty())?)
@@ -183,9 +183,10 @@ fn open_walked_at(
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let opened = openat2(folder, name, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
     let file = File::from(opened.map_err(io::Error::from)?);
-    let metadata = file.metadata()?;
-    require_regular(&file, &metadata, real_path)?;
-    Ok((file, metadata.len()))
+    // `File::metadata` asks for more, which shows in a search of many files.
+    let status = fstat(&file).map_err(io::Error::from)?;
+    require_regular(&file, status.st_mode, real_path)?;
+    Ok((file, status.st_size.unsigned_abs()))
 }
 
 /// As [`open_walked`], for the metadata alone.
@@ -221,15 +222,16 @@ pub(super) fn check_both(
 
 pub(super) fn require_regular(
     handle: &File,
-    metadata: &Metadata,
+    mode: u32,
     real_path: &Path,
 ) -> Result<(), AccessError> {
     let is_number = |name: &[u8]| !name.is_empty() && name.iter().all(u8::is_ascii_digit);
     let has_pid = || real_path.as_os_str().as_bytes().split(|&byte| byte == b'/').any(is_number);
     let is_on_proc = || fstatfs(handle).map_or(true, |found| found.f_type == PROC_SUPER_MAGIC);
-    if metadata.is_dir() {
+    let kind = rustix::fs::FileType::from_raw_mode(mode);
+    if kind.is_dir() {
         Err(AccessError::Folder)
-    } else if !metadata.is_file() {
+    } else if !kind.is_file() {
         Err(AccessError::Special)
     } else if has_pid() && is_on_proc() {
         Err(AccessError::Process)

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File, Metadata},
     io::{self, Read},
     os::unix::ffi::OsStrExt,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -202,7 +203,7 @@ fn lock_current(call: &Call, real_path: &Path) -> Result<Option<Locked>, AccessE
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             found => found?,
         };
-        require_regular(&handle, &handle.metadata()?, real_path)?;
+        require_regular(&handle, handle.metadata()?.mode(), real_path)?;
         // A rename would replace a read-only file without asking.
         accessat(CWD, handle_path(&handle), rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)
             .map_err(io::Error::from)?;
