@@ -39,7 +39,7 @@ def test_a_full_disk_frees_no_command_and_tears_no_file_or_log(host, full):
     host.write("file", "old")
     disk = getattr(host, full)
     host.launcher = in_own_namespaces(
-        f"cd {disk}; mount -t tmpfs -o size=8m none {disk}; cp -a . {disk}; cd {host.workspace}"
+        f"cd {disk}; mount -t tmpfs -o size=32m none {disk}; cp -a . {disk}; cd {host.workspace}"
     )
     pen = host.session()
     host.launcher = []

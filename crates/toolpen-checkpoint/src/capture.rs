@@ -27,6 +27,8 @@ use crate::{
 const WORTH_THE_INDEX: usize = 64;
 /// Where there is no room for everything, files up to this size are still saved.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
+/// Never taken, since no call runs once the audit log cannot be written.
+const RESERVED_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Capture<'a> {
     pub root: &'a Root,
@@ -48,10 +50,10 @@ impl Capture<'_> {
         if unread.is_empty() {
             return Ok(Vec::new());
         }
-        // Half of the disk's free space is left for the work itself.
         let disk = fstatvfs(&self.store.lock)?;
-        let free = (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize) / 2);
-        let room = AtomicU64::new(free.unwrap_or(u64::MAX).min(MAX_NEW_BYTES));
+        let [size, free] =
+            [disk.f_blocks, disk.f_bavail].map(|it| it.saturating_mul(disk.f_frsize));
+        let room = AtomicU64::new(room_on_disk(size, free));
         let (done, total) = (AtomicUsize::new(0), unread.len());
         let save_all = |files: &[Unread], largest| {
             let save = |(): &mut (), (path, stat): &Unread| {
@@ -152,12 +154,33 @@ impl Capture<'_> {
             Err(error) => {
                 self.shortage.get_or_init(|| match error.kind() {
                     io::ErrorKind::StorageFull if error.raw_os_error().is_none() => {
-                        "they would take more than 2 GiB, or half of the disk's free space".into()
+                        "they would take more than 2 GiB, or too much of the disk's free space"
+                            .into()
                     }
                     _ => error.to_string(),
                 });
                 skipped(Reason::NoRoom, stat.version())
             }
         }
+    }
+}
+
+/// Half of what can be spared. The rest is left for the work itself. A disk may not tell its size.
+fn room_on_disk(size: u64, free: u64) -> u64 {
+    let spare = free.saturating_sub(RESERVED_BYTES.min(size / 4));
+    if size == 0 { MAX_NEW_BYTES } else { MAX_NEW_BYTES.min(spare / 2) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checkpoint_after_checkpoint_never_fills_the_disk() {
+        for (size, reserved) in [(8 << 20, 2 << 20), (100 << 30, 64 << 20)] {
+            let left = (0..1000).fold(size, |free, _| free - room_on_disk(size, free));
+            assert!((reserved..reserved + 2).contains(&left), "{left}");
+        }
+        assert_eq!(room_on_disk(0, 0), MAX_NEW_BYTES);
     }
 }
