@@ -34,7 +34,8 @@ pub(crate) struct Capture<'a> {
     pub root: &'a Root,
     pub store: &'a Store,
     pub secrets: &'a HashSet<u64>,
-    pub index: Option<&'a OnceLock<Option<Index>>>,
+    /// Not while a call runs, since git's index may then be the agent's own work.
+    pub trusts_index: bool,
     pub progress: Option<&'a Progress>,
     /// When the walk began.
     pub began: i64,
@@ -83,9 +84,8 @@ impl Capture<'_> {
 
     /// Takes the files that equal a blob out of `files`.
     fn take_blobs(&self, files: &mut Vec<Unread>) -> Vec<(RelPath, Node)> {
-        let index = self.index.filter(|_| files.len() >= WORTH_THE_INDEX);
-        let Some(index) = index.and_then(|it| it.get_or_init(|| Index::read(self.root)).as_ref())
-        else {
+        let reads_index = self.trusts_index && files.len() >= WORTH_THE_INDEX;
+        let Some(index) = reads_index.then(|| Index::read(self.root)).flatten() else {
             return Vec::new();
         };
         let sort = |objects: &mut OnceCell<Objects>, (path, stat): &Unread| {

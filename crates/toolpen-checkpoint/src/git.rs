@@ -28,7 +28,7 @@ use crate::{
 pub(crate) const POOL: &str = "git";
 pub(crate) const PACKS: &str = "git/pack";
 const SHA1_BYTES: u64 = 20;
-pub(crate) const MAX_INDEX_BYTES: usize = 256 << 20;
+const MAX_INDEX_BYTES: usize = 256 << 20;
 
 /// The `.git` folder that `path` is, or lies in.
 pub(crate) fn repository_of(path: &[u8]) -> Option<&[u8]> {
@@ -222,13 +222,8 @@ pub(crate) struct Index {
 
 impl Index {
     pub(crate) fn read(root: &Root) -> Option<Self> {
-        let read = |path: &[u8]| {
-            let ((file, stat), mut bytes) = (root.file(path).ok()?, Vec::new());
-            file.take(MAX_INDEX_BYTES as u64).read_to_end(&mut bytes).ok()?;
-            Some((bytes, stat))
-        };
-        let (bytes, stat) = read(b".git/index")?;
-        let config = read(b".git/config")?.0.to_ascii_lowercase();
+        let (bytes, stat) = read_capped(root, b".git/index")?;
+        let config = read_capped(root, b".git/config")?.0.to_ascii_lowercase();
         let has_filters = (config.split(|byte| *byte == b'[').skip(1))
             .any(|it| it.starts_with(b"filter") && !it.starts_with(b"filter \"lfs\""));
         Some(Self { state: parse_index(&bytes, Kind::Sha1)?, written: stat.modified, has_filters })
@@ -246,6 +241,13 @@ impl Index {
             && stat.changed < self.written;
         (is_untouched && !self.has_filters).then_some(entry.id)
     }
+}
+
+/// One of git's files, up to the size of the largest index.
+pub(crate) fn read_capped(root: &Root, path: &[u8]) -> Option<(Vec<u8>, Stat)> {
+    let ((file, stat), mut bytes) = (root.file(path).ok()?, Vec::new());
+    file.take(MAX_INDEX_BYTES as u64).read_to_end(&mut bytes).ok()?;
+    Some((bytes, stat))
 }
 
 pub(crate) fn parse_index(bytes: &[u8], kind: Kind) -> Option<State> {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    io::Read,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -13,7 +12,7 @@ use parking_lot::Mutex;
 use toolpen_policy::git::git_directory;
 
 use crate::{
-    git::{MAX_INDEX_BYTES, parse_index},
+    git::{parse_index, read_capped},
     root::Root,
 };
 
@@ -36,10 +35,9 @@ impl Tracked {
 /// The index, and the shared one that it adds to if it is split. An agent may have written either,
 /// so neither is mapped, and each has a limit.
 fn read_parts(top: &Path) -> Vec<State> {
+    let Ok(directory) = Root::open(&git_directory(top)) else { return Vec::new() };
     let read = |name: &str| {
-        let (file, _) = Root::open(&git_directory(top)).ok()?.file(name.as_bytes()).ok()?;
-        let mut bytes = Vec::new();
-        file.take(MAX_INDEX_BYTES as u64).read_to_end(&mut bytes).ok()?;
+        let (bytes, _) = read_capped(&directory, name.as_bytes())?;
         [Kind::Sha1, Kind::Sha256].into_iter().find_map(|kind| parse_index(&bytes, kind))
     };
     let own = read("index");

@@ -108,15 +108,14 @@ impl Workspace {
         if occasion == Occasion::Undo {
             self.recall_secrets(occasion);
         }
-        let (began, index) = (now(), OnceLock::new());
-        let index = (occasion == Occasion::BetweenCalls).then_some(&index);
+        let (began, trusts_index) = (now(), occasion == Occasion::BetweenCalls);
         let walk = Walk {
             root: &self.root,
             coverage: &self.coverage,
             known: &self.tree,
             secrets: &self.secrets,
             watcher: self.watcher.as_ref(),
-            tracked: (occasion == Occasion::BetweenCalls).then(Tracked::default),
+            tracked: trusts_index.then(Tracked::default),
             keeps_secrets: occasion == Occasion::Undo,
         };
         let Found { mut nodes, unread, secrets, linked, .. } = walk.run(&tops)?;
@@ -130,7 +129,7 @@ impl Workspace {
             root: &self.root,
             store: &self.store,
             secrets: &self.secrets,
-            index,
+            trusts_index,
             progress: self.progress.as_ref(),
             began,
             shortage: OnceLock::new(),
