@@ -9,8 +9,10 @@ from hosts import KINDS
 from netns import Network
 from service import Service
 
-# A shell's background job starts with SIGINT ignored, which the programs under test would inherit.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# `nohup` and a shell's `&` leave these ignored. Programs would inherit that, but not a handler.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

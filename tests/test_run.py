@@ -40,6 +40,13 @@ def test_a_signal_reaches_the_program_and_comes_back(host, backend, name):
             assert process.wait(DEADLINE) == status
 
 
+def test_a_hangup_stays_ignored_under_nohup(host, backend):
+    script = "kill -HUP $$; echo alive"
+    assert host.sh(script).returncode == -signal.SIGHUP
+    host.launcher = ["nohup", *host.launcher]
+    assert host.sh(script).stdout == "alive\n"
+
+
 @pytest.mark.parametrize("killed", [False, True])
 def test_nothing_outlives_the_run(host, backend, killed):
     marker = f"sleep 300.{os.getpid()}"
