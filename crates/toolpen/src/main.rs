@@ -19,6 +19,11 @@ use crate::{
     executor::block_on,
 };
 
+/// musl's own allocator maps and unmaps so often that a start takes a fifth longer.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 fn main() -> ExitCode {
     toolpen_runtime::serve_if_worker();
     let cli = match Cli::try_parse() {
